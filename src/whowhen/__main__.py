@@ -1,0 +1,3 @@
+from whowhen.cli import main
+
+main()

@@ -1,0 +1,173 @@
+"""Decoding any audio or video that FFmpeg reads, on the clock that a player shows."""
+
+import io
+import struct
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import IO
+
+import av
+import av.container
+import numpy as np
+
+from whowhen.audio.resample import Resampler
+from whowhen.audio.stream import BLOCK, RATE, SAMPLE_RATES, Audio
+from whowhen.errors import InputError
+
+# FFmpeg gets an open file and no protocol, so a playlist can reach neither another file nor a URL.
+_NO_PROTOCOLS = {"protocol_whitelist": "none"}
+# Seconds. A smaller jump between timestamps is rounding; a larger one is a broken clock.
+_GAP_RANGE = (0.04, 3600.0)
+_SHORTFALL = 0.5
+_UNKNOWN_RIFF_SIZE = 0x7FFF0000
+
+
+class MediaAudio(Audio):
+    """Encoded sound. `opener` gives a seekable file for each pass."""
+
+    def __init__(
+        self,
+        opener: Callable[[], AbstractContextManager[IO[bytes]]],
+        fingerprint: Hashable,
+        name: str,
+        origin: str,
+        track: int = 1,
+    ) -> None:
+        self._opener, self._fingerprint, self._track, self.origin = opener, fingerprint, track, origin
+        with self._container() as (container, stream):
+            duration = container.duration / av.time_base if container.duration else None
+            self.sample_rate = stream.rate
+            super().__init__(name, origin, stream.layout.nb_channels, duration)
+
+    def fingerprint(self) -> Hashable:
+        return self._fingerprint, self._track, self.name
+
+    @contextmanager
+    def _container(self) -> Iterator[tuple[av.container.InputContainer, av.AudioStream]]:
+        try:
+            with self._opener() as file:
+                self._size = file.seek(0, io.SEEK_END)
+                if not self._size:
+                    raise InputError(f"{self.origin}: is empty")
+                file.seek(0)
+                self._head = file.read(12)
+                file.seek(0)
+                with av.open(file, "r", container_options=_NO_PROTOCOLS, metadata_errors="ignore") as found:
+                    yield found, self._chosen_stream(found)
+        except av.FFmpegError as error:
+            raise InputError(f"{self.origin}: is not audio that can be decoded ({error.strerror})") from None
+        except OSError as error:
+            raise InputError(f"{self.origin}: {error.strerror or error}") from None
+
+    def _chosen_stream(self, container: av.container.InputContainer) -> av.AudioStream:
+        tracks = container.streams.audio
+        if not tracks:
+            raise InputError(f"{self.origin}: has no audio track")
+        if self._track > len(tracks):
+            raise InputError(f"{self.origin}: has no audio track {self._track}, only {len(tracks)}")
+        stream = tracks[self._track - 1]
+        if stream.codec_context is None or not stream.rate or not stream.layout.nb_channels:
+            raise InputError(f"{self.origin}: is not audio that can be decoded")
+        if stream.rate not in SAMPLE_RATES:
+            raise InputError(f"{self.origin}: a sample rate of {stream.rate} Hz is outside 1,000 to 768,000")
+        return stream
+
+    def _pieces(self) -> Iterator[np.ndarray]:
+        with self._container() as (container, stream):
+            origin = (container.start_time or 0) / av.time_base
+            track = _Track(stream.layout, origin)
+            damaged, first_byte, others_end = 0, None, 0.0
+            for packet in _packets(container):
+                if packet.stream is not stream:
+                    if packet.pts is not None and packet.time_base:
+                        end = float((packet.pts + (packet.duration or 0)) * packet.time_base) - origin
+                        others_end = max(others_end, end)
+                    continue
+                first_byte = packet.pos if first_byte is None else first_byte
+                try:
+                    frames = stream.decode(packet)
+                except av.FFmpegError:
+                    damaged += 1
+                    continue
+                for frame in frames:
+                    yield from track.add(frame)
+            yield from track.flush()
+            if damaged and not track.seconds:
+                raise InputError(f"{self.origin}: is not audio that can be decoded (every packet is damaged)")
+            promised = self._promised_seconds(container, stream, first_byte or 0)
+            if promised - max(track.seconds, others_end) > _SHORTFALL:
+                self.complete = False
+                self.note(f"ends at {track.seconds:.1f} s, but its header says {promised:.1f} s")
+            elif damaged:
+                self.note(f"skipped {damaged} damaged packets")
+
+    def _promised_seconds(
+        self, container: av.container.InputContainer, stream: av.AudioStream, first_byte: int
+    ) -> float:
+        """The length that the file states, or 0 where FFmpeg only guessed it from the bit rate."""
+        bytes_per_second = (stream.bit_rate or 0) / 8
+        if bytes_per_second and (declared := _declared_size(self._head)) > self._size:
+            return (declared - first_byte) / bytes_per_second
+        stated = self.expected_duration or 0.0
+        if abs(stated * bytes_per_second / max(self._size - first_byte, 1) - 1) < 0.01:
+            return 0.0
+        # Matroska counts its length from zero; other containers count it from their first packet.
+        late_start = (container.start_time or 0) / av.time_base if "matroska" in container.format.name else 0
+        return stated - late_start
+
+
+def _declared_size(head: bytes) -> int:
+    """A WAV file's size by its header. FFmpeg ignores it when the file is shorter."""
+    if len(head) < 12 or head[:4] != b"RIFF" or head[8:] != b"WAVE":
+        return 0
+    size = struct.unpack("<I", head[4:8])[0]
+    # Programs that write to a pipe put a placeholder near 2 or 4 GB here.
+    return size + 8 if size < _UNKNOWN_RIFF_SIZE else 0
+
+
+def _packets(container: av.container.InputContainer) -> Iterator[av.Packet]:
+    """Packets up to the end of the file, or to damage that the demuxer cannot pass."""
+    try:
+        yield from container.demux()
+    except (av.InvalidDataError, av.EOFError, IndexError):
+        return
+
+
+class _Track:
+    """Lays decoded frames on the player's clock, with silence where sound is missing."""
+
+    def __init__(self, layout: av.AudioLayout, origin: float) -> None:
+        self._layout = layout
+        self._origin = origin
+        self._kind: tuple[str, int, str] | None = None
+        self._queue = av.AudioFifo()
+        self._resampler = Resampler(layout)
+        self.seconds = 0.0
+
+    def add(self, frame: av.AudioFrame) -> Iterator[np.ndarray]:
+        gap = 0.0 if frame.time is None else frame.time - self._origin - self.seconds
+        if _GAP_RANGE[0] < gap < _GAP_RANGE[1]:
+            yield from self.flush()
+            missing = round(gap * RATE)
+            for start in range(0, missing, BLOCK):
+                yield np.zeros((self._layout.nb_channels, min(BLOCK, missing - start)), np.float32)
+            self.seconds += missing / RATE
+        elif abs(gap) > 1:
+            # The clock restarted, as it does where two streams were joined.
+            self._origin += gap
+        if (kind := (frame.format.name, frame.sample_rate, frame.layout.name)) != self._kind:
+            yield from self.flush()
+            self._kind = kind
+        self.seconds += frame.samples / frame.sample_rate
+        frame.pts = None
+        # Frames last about 20 ms, and resampling them one by one costs more than decoding them.
+        self._queue.write(frame)
+        if self._queue.samples >= BLOCK:
+            yield from self._resampler(self._queue.read())
+
+    def flush(self) -> Iterator[np.ndarray]:
+        if self._queue.samples_written:
+            if self._queue.samples:
+                yield from self._resampler(self._queue.read())
+            yield from self._resampler(None)
+            self._queue, self._resampler = av.AudioFifo(), Resampler(self._layout)

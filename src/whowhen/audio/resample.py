@@ -1,0 +1,40 @@
+"""FFmpeg's resampler, for decoded frames and arrays alike, so that both give the same samples."""
+
+from collections.abc import Iterator
+
+import av
+import numpy as np
+
+from whowhen.audio.stream import RATE
+
+
+class Resampler:
+    """Turns frames of one kind into (channels, n) float32 arrays."""
+
+    def __init__(self, layout: av.AudioLayout, rate: int = RATE) -> None:
+        self._resampler = av.AudioResampler(format="flt", layout=layout, rate=rate)
+        self._channels = layout.nb_channels
+
+    def __call__(self, frame: av.AudioFrame | None) -> Iterator[np.ndarray]:
+        """Pass None at the end, to get the samples that the filter still holds."""
+        for out in self._resampler.resample(frame):
+            interleaved = np.frombuffer(out.planes[0], np.float32, out.samples * self._channels)
+            yield np.ascontiguousarray(interleaved.reshape(-1, self._channels).T)
+
+
+def frame_of(samples: np.ndarray, rate: int) -> av.AudioFrame:
+    """A frame that holds (channels, n) samples."""
+    interleaved = np.ascontiguousarray(samples.T, np.float32).reshape(1, -1)
+    layout = {1: "mono", 2: "stereo"}.get(len(samples), f"{len(samples)} channels")
+    frame = av.AudioFrame.from_ndarray(interleaved, format="flt", layout=layout)
+    frame.sample_rate = rate
+    return frame
+
+
+def resampled(samples: np.ndarray, rate: int, new_rate: int) -> np.ndarray:
+    """A mono signal at another sample rate."""
+    if rate == new_rate or not len(samples):
+        return samples
+    frame = frame_of(samples[None], rate)
+    resampler = Resampler(frame.layout, new_rate)
+    return np.concatenate([np.zeros((1, 0), np.float32), *resampler(frame), *resampler(None)], axis=1)[0]

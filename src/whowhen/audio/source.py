@@ -1,0 +1,88 @@
+"""From whatever a user passes to an `Audio`."""
+
+import hashlib
+import io
+import os
+import shutil
+import stat
+import tempfile
+import weakref
+from contextlib import nullcontext
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from whowhen.audio.array import ArrayAudio
+from whowhen.audio.media import MediaAudio
+from whowhen.audio.stream import RATE as RATE
+from whowhen.audio.stream import Audio as Audio
+from whowhen.errors import InputError, UsageError
+
+AudioLike = Audio | str | os.PathLike[str] | bytes | IO[bytes] | np.ndarray
+
+MEDIA_SUFFIXES = frozenset(
+    f".{suffix}"
+    for family in (
+        "wav wave w64 rf64 bwf aif aiff aifc au caf sph flac ape wv tta",
+        "mp2 mp3 mpga m4a m4b aac ac3 eac3 dts ogg oga opus spx weba wma amr awb gsm mka dss ra",
+        "mp4 m4v mov mkv webm avi wmv asf flv mpg mpeg ts mts m2ts vob ogv 3gp 3g2 mxf",
+    )
+    for suffix in family.split()
+)
+
+
+def open_audio(source: AudioLike, sample_rate: int | None = None, track: int = 1) -> Audio:
+    """Open a path, encoded bytes, a binary file, or an array with its `sample_rate`."""
+    if isinstance(source, Audio):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return _from_path(Path(source), track)
+    if isinstance(source, bytes | bytearray | memoryview):
+        content = bytes(source)
+        digest = hashlib.sha256(content).digest()
+        return MediaAudio(lambda: io.BytesIO(content), digest, "audio", "audio bytes", track)
+    if hasattr(source, "read"):
+        return _from_stream(source, track)  # type: ignore[arg-type]
+    if sample_rate is None:
+        raise UsageError("an array needs its sample_rate")
+    return ArrayAudio(np.asarray(source), sample_rate)
+
+
+def media_files(folder: Path) -> list[Path]:
+    """The audio and video files under a folder, by suffix, leaving out hidden ones."""
+    found = []
+    for parent, subfolders, names in os.walk(folder):
+        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+        found += [Path(parent, name) for name in names if not name.startswith(".")]
+    return sorted(path for path in found if path.suffix.lower() in MEDIA_SUFFIXES)
+
+
+def _from_path(path: Path, track: int) -> Audio:
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            if not stat.S_ISFIFO(status.st_mode):
+                raise InputError(f"{path}: is a {'folder' if path.is_dir() else 'device'}, not an audio file")
+            with path.open("rb") as pipe:
+                return _from_stream(pipe, track)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    fingerprint = (str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return MediaAudio(lambda: path.open("rb"), fingerprint, path.stem, str(path), track)
+
+
+def _from_stream(stream: IO[bytes], track: int) -> Audio:
+    """Copy a stream to a nameless temporary file, since containers such as MP4 need seeking."""
+    copy = tempfile.TemporaryFile()  # noqa: SIM115
+    try:
+        shutil.copyfileobj(stream, copy)
+        copy.seek(0)
+        digest = hashlib.file_digest(copy, "sha256").digest()
+        origin = name.strip("<>") if isinstance(name := getattr(stream, "name", None), str) else "audio"
+        audio = MediaAudio(lambda: nullcontext(copy), digest, Path(origin).stem, origin, track)
+    except BaseException:
+        copy.close()
+        raise
+    weakref.finalize(audio, copy.close)
+    return audio

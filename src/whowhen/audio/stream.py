@@ -1,0 +1,88 @@
+"""What every kind of audio offers: blocks of 16 kHz samples, as often as they are asked for."""
+
+from collections.abc import Hashable, Iterable, Iterator
+
+import numpy as np
+
+from whowhen.audio.downmix import Downmix
+from whowhen.errors import InputError
+
+RATE = 16_000
+BLOCK = 10 * RATE
+MAX_CHANNELS = 64
+MAX_HOURS = 48
+SAMPLE_RATES = range(1_000, 768_001)
+
+
+class Audio:
+    """One recording. A subclass provides `_pieces`."""
+
+    def __init__(self, name: str, origin: str, channels: int, expected_duration: float | None) -> None:
+        if not 1 <= channels <= MAX_CHANNELS:
+            raise InputError(f"{origin}: has {channels} channels, and the limit is {MAX_CHANNELS}")
+        self.name = name
+        """The recording's name in results: the file's, without folder or suffix."""
+        self.origin = origin
+        """What messages call it."""
+        self.channels = channels
+        self.expected_duration = expected_duration
+        """Seconds, by the header; good enough for a progress bar."""
+        self.duration: float | None = None
+        """Seconds, once every block has been read."""
+        self.complete = True
+        self.notes: list[str] = []
+
+    def _pieces(self) -> Iterator[np.ndarray]:
+        """(channels, n) float32 arrays of any length at 16 kHz, from the start."""
+        raise NotImplementedError
+
+    def fingerprint(self) -> Hashable:
+        """Equal for two objects only if they hold the same sound."""
+        return object()
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        """(channels, BLOCK) float32 arrays from the start; the last may be shorter."""
+        samples = 0
+        for block in reblocked(self._pieces(), BLOCK):
+            samples += block.shape[1]
+            if samples > MAX_HOURS * 3600 * RATE:
+                raise InputError(f"{self.origin}: is longer than the limit of {MAX_HOURS} hours")
+            if not np.isfinite(block).all():
+                raise InputError(f"{self.origin}: holds samples that are infinite or not numbers")
+            yield block
+        self.duration = samples / RATE
+
+    def mono_blocks(self) -> Iterator[np.ndarray]:
+        """The same blocks, mixed to one dimension."""
+        downmix = Downmix(self.channels)
+        yield from map(downmix, self.blocks())
+        if note := downmix.note():
+            self.note(note)
+
+    def samples(self) -> np.ndarray:
+        """The whole recording in memory, (channels, n)."""
+        return np.concatenate([np.zeros((self.channels, 0), np.float32), *self.blocks()], axis=1)
+
+    def mono(self) -> np.ndarray:
+        """The whole recording in memory, (n,)."""
+        return np.concatenate([np.zeros(0, np.float32), *self.mono_blocks()])
+
+
+def reblocked(pieces: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
+    """Regroup arrays along their last axis, so that results do not depend on how they arrived."""
+    waiting: list[np.ndarray] = []
+    count = 0
+    for piece in pieces:
+        waiting.append(piece)
+        count += piece.shape[-1]
+        if count >= size:
+            joined = np.concatenate(waiting, axis=-1)
+            whole = count - count % size
+            yield from (joined[..., start : start + size] for start in range(0, whole, size))
+            waiting, count = [joined[..., whole:]], count - whole
+    if count:
+        yield np.concatenate(waiting, axis=-1)

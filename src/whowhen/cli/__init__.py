@@ -1,0 +1,72 @@
+"""The command line: thin front ends over the library."""
+
+import importlib
+import logging
+import os
+import sys
+
+from whowhen.errors import UsageError, WhowhenError
+from whowhen.version import VERSION
+
+# Each is a module here with a Typer `app`. Only the one that is asked for gets imported.
+COMMANDS = {
+    "diarize": "Tell who spoke when in audio or video.",
+    "score": "Score outputs against references.",
+    "stats": "Describe a labelled corpus.",
+    "align": "Make a reference from a transcript and recogniser words.",
+    "compare": "Run several systems on one corpus.",
+    "tune": "Find the options that suit a corpus.",
+    "beamform": "Combine the microphones of an array into one clearer signal.",
+    "train": "Train a model on your own data.",
+    "models": "Fetch and list the pretrained models.",
+}
+_INTERRUPTED = 130
+
+
+def main() -> None:
+    # Before NumPy loads: its idle BLAS threads would spin on cores that the user did not offer.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: list[str]) -> int:
+    """Run one command, and return its exit status."""
+    name = arguments[0] if arguments else None
+    if name in (None, "--help", "-h", "--version"):
+        print(f"whowhen {VERSION}" if name == "--version" else _overview())
+        return 0 if name else 2
+    from whowhen.cli.console import NoticeHandler, notice
+
+    handler, log = NoticeHandler(), logging.getLogger("whowhen")
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        if name not in COMMANDS:
+            raise UsageError(f"no command is called {name!r}; there are {', '.join(COMMANDS)}")
+        return _invoke(name, arguments[1:])
+    except WhowhenError as error:
+        notice(str(error))
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    finally:
+        log.removeHandler(handler)
+
+
+def _invoke(name: str, arguments: list[str]) -> int:
+    app = importlib.import_module(f"whowhen.cli.{name}").app
+    try:
+        return app(arguments, prog_name=f"whowhen {name}", standalone_mode=False) or 0
+    except Exception as error:
+        # Typer raises Click's usage errors, or those of its own copy of Click, by version.
+        if hasattr(error, "format_message"):
+            raise UsageError(f"{error.format_message()} See 'whowhen {name} --help'.") from None
+        raise
+
+
+def _overview() -> str:
+    commands = "\n".join(f"  {name:10}{summary}" for name, summary in COMMANDS.items())
+    return (
+        f"Usage: whowhen COMMAND [ARGUMENTS]...\n\n  Who spoke when.\n\nCommands:\n{commands}\n\n"
+        "'whowhen COMMAND --help' explains one; 'whowhen --version' names the release."
+    )

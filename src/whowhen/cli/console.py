@@ -1,0 +1,49 @@
+"""What the commands share for talking to people. Results go to stdout, and all of this to stderr."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import typer
+
+
+def new_app() -> typer.Typer:
+    return typer.Typer(
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+
+
+def printable(text: str) -> str:
+    """Text with its control characters spelled out, so that a name cannot steer the terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def notice(text: str) -> None:
+    print(f"whowhen: {printable(text)}", file=sys.stderr)
+
+
+class NoticeHandler(logging.Handler):
+    """Shows what the library logs."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        notice(record.getMessage())
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[float, str], None]]:
+    """Yield a function that takes the share done and a caption. It draws only on a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda share, caption: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+    caption_column = TextColumn("{task.description}", markup=False)
+    columns = (caption_column, BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("", total=1)
+        yield lambda share, caption: bar.update(task, completed=share, description=printable(caption))

@@ -1,0 +1,182 @@
+"""The library's entry points."""
+
+import os
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from whowhen.audio import Audio, AudioLike, open_audio
+from whowhen.engines import Engine, load_engine
+from whowhen.errors import InputError, UsageError
+from whowhen.intervals import union
+from whowhen.options import Options
+from whowhen.options.config import Config, read_config
+from whowhen.threads import one_blas_thread
+from whowhen.turns import Diarization, ModelId, Provenance
+
+SpeechLike = Diarization | str | os.PathLike[str] | ArrayLike
+ConfigLike = Config | Options | str | os.PathLike[str]
+OnProgress = Callable[[float], object]
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """What an engine's costly part found in one recording. It holds no audio, and can be pickled."""
+
+    findings: Any
+    name: str
+    duration: float
+    notes: tuple[str, ...]
+    complete: bool
+
+
+class Diarizer:
+    """Loads the models once, for any number of recordings. One object may serve several threads.
+
+    `config` is a TOML file or an `Options`; keywords change single options.
+    """
+
+    def __init__(self, config: ConfigLike | None = None, **options: Any) -> None:
+        if isinstance(config, str | os.PathLike):
+            config = read_config(Path(config))
+        self._config = config if isinstance(config, Config) else Config(config or Options())
+        self.options = self._config.options.changed(options)
+        self._latest: tuple[Hashable, Analysis] | None = None
+
+    @cached_property
+    def _engine(self) -> Engine:
+        engine = load_engine(self.options)
+        for role, checksum in self._config.tuned_for.items():
+            if (model := engine.models.get(role)) and model.sha256 != checksum:
+                raise UsageError(
+                    f"the config was tuned for another {role} model than {model.name}; "
+                    "use that model, tune again, or delete the config's [tuned_for] table"
+                )
+        return engine
+
+    @property
+    def models(self) -> Mapping[str, ModelId]:
+        """The models in use, by role. Asking loads them."""
+        return self._engine.models
+
+    def __call__(
+        self,
+        audio: AudioLike,
+        *,
+        sample_rate: int | None = None,
+        speech: SpeechLike | None = None,
+        progress: OnProgress | None = None,
+        **options: Any,
+    ) -> Diarization:
+        """Tell who spoke when. Calling again on the same audio with a new hint reruns no network.
+
+        `speech` gives reference speech regions: a label file, a result, or (start, end) pairs.
+        `progress` gets the share that is done, from 0 to 1; an exception from it cancels the call.
+        """
+        self._cheaply_changed(options)
+        opened = open_audio(audio, sample_rate, self.options.track)
+        regions = speech_regions(speech, opened)
+        key = (opened.fingerprint(), None if regions is None else regions.tobytes())
+        latest = self._latest
+        if latest is None or latest[0] != key:
+            self._latest = latest = (key, self.analyse(opened, speech=regions, progress=progress))
+        result = self.assign(latest[1], **options)
+        if progress:
+            progress(1.0)
+        return result
+
+    def analyse(
+        self,
+        audio: AudioLike,
+        *,
+        sample_rate: int | None = None,
+        speech: SpeechLike | None = None,
+        progress: OnProgress | None = None,
+    ) -> Analysis:
+        """The costly half of a call."""
+        opened = open_audio(audio, sample_rate, self.options.track)
+        regions = speech_regions(speech, opened)
+        engine = self._engine
+        with one_blas_thread():
+            findings = engine.analyse(opened, regions, _rising_share(progress, opened.expected_duration))
+        return Analysis(findings, opened.name, opened.duration or 0.0, tuple(opened.notes), opened.complete)
+
+    def assign(self, analysis: Analysis, **changes: Any) -> Diarization:
+        """The cheap half of a call, with any options that need no new analysis."""
+        options = self._cheaply_changed(changes)
+        with one_blas_thread():
+            result = self._engine.assign(analysis.findings, options)
+        if options.exclusive:
+            result = result.exclusive()
+        if options.bridge:
+            result = result.bridged(options.bridge)
+        if options.min_turn:
+            result = result.without_turns_under(options.min_turn)
+        return replace(
+            result.numbered(),
+            name=analysis.name,
+            duration=analysis.duration,
+            made_by=Provenance(options.engine, self.models, options.for_record()),
+            notes=(*analysis.notes, *result.notes, *_unmet_hint(result, options)),
+            complete=analysis.complete,
+        )
+
+    def _cheaply_changed(self, changes: Mapping[str, Any]) -> Options:
+        options = self.options.changed(changes)
+        if changes and (costly := dict(options.costly().items() - self.options.costly().items())):
+            raise UsageError(f"{min(costly)} changes the analysis, so it needs a new Diarizer")
+        return options
+
+
+def diarize(
+    audio: AudioLike,
+    *,
+    sample_rate: int | None = None,
+    speech: SpeechLike | None = None,
+    progress: OnProgress | None = None,
+    config: ConfigLike | None = None,
+    **options: Any,
+) -> Diarization:
+    """Tell who spoke when in one recording. For several, make one `Diarizer` and call that."""
+    return Diarizer(config, **options)(audio, sample_rate=sample_rate, speech=speech, progress=progress)
+
+
+def speech_regions(speech: SpeechLike | None, audio: Audio) -> np.ndarray | None:
+    """Reference speech regions as sorted, disjoint (n, 2) seconds."""
+    if speech is None:
+        return None
+    if isinstance(speech, str | os.PathLike):
+        from whowhen.formats import read
+
+        speech = read(speech, name=audio.name)
+    if isinstance(speech, Diarization):
+        return speech.speech()
+    spans = np.asarray(speech, dtype=float)
+    if spans.size and (spans.shape[1:] != (2,) or not np.isfinite(spans).all() or (np.diff(spans) < 0).any()):
+        raise InputError(f"{audio.origin}: speech regions must be (start, end) pairs in seconds")
+    return union(spans)
+
+
+def _rising_share(progress: OnProgress | None, expected_duration: float | None) -> Callable[[float], None]:
+    """Turn seconds done into a share that never falls, and stays under 1 whatever the header claimed."""
+    highest = 0.0
+
+    def report(seconds: float) -> None:
+        nonlocal highest
+        if progress:
+            highest = max(highest, 0.99 * min(seconds / (expected_duration or seconds + 600), 1.0))
+            progress(highest)
+
+    return report
+
+
+def _unmet_hint(result: Diarization, options: Options) -> tuple[str, ...]:
+    least, found = options.speaker_range[0], len(result.speakers)
+    if found >= least or not (options.speakers or options.min_speakers):
+        return ()
+    return (f"asked for {least} speakers, but there is enough speech for only {found}",)

@@ -1,0 +1,39 @@
+"""Engines: each is a short recipe that turns audio into turns."""
+
+import importlib
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
+
+import numpy as np
+
+from whowhen.audio import Audio
+from whowhen.options import Options
+from whowhen.turns import Diarization, ModelId
+
+Progress = Callable[[float], None]
+"""Told how many seconds of the audio are done. It may raise, to cancel."""
+
+
+class Engine(Protocol):
+    """Built from `Options`, whose costly values it keeps for life."""
+
+    models: Mapping[str, ModelId]
+
+    def analyse(self, audio: Audio, speech: np.ndarray | None, progress: Progress) -> Any:
+        """The costly part. `speech` holds reference speech regions as (n, 2) seconds, if there are any."""
+
+    def assign(self, analysis: Any, options: Options) -> Diarization:
+        """The cheap part, which new hints and tuning rerun. It leaves `analysis` as it was.
+
+        Labels may be anything; the caller numbers them, and bridges pauses.
+        """
+
+
+_CLASSES = {"neural": "NeuralEngine", "gmm": "GmmEngine"}
+
+
+def load_engine(options: Options) -> Engine:
+    # Imported here, so that nobody waits for the libraries of an engine that they do not use.
+    module = importlib.import_module(f"whowhen.engines.{options.engine}")
+    engine: Engine = getattr(module, _CLASSES[options.engine])(options)
+    return engine

@@ -1,0 +1,26 @@
+"""Sets of time spans, as (n, 2) arrays of start and end."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+def union(spans: ArrayLike, gap: float = 0.0) -> np.ndarray:
+    """Sorted, disjoint spans that cover the same time. Pauses no longer than `gap` are filled."""
+    spans = np.asarray(spans, dtype=float).reshape(-1, 2)
+    spans = spans[spans[:, 1] > spans[:, 0]]
+    if not len(spans):
+        return spans
+    spans = spans[np.argsort(spans[:, 0], kind="stable")]
+    reach = np.maximum.accumulate(spans[:, 1])
+    opens = np.flatnonzero(spans[1:, 0] > reach[:-1] + gap) + 1
+    return np.column_stack([spans[np.r_[0, opens], 0], reach[np.r_[opens - 1, -1]]])
+
+
+def runs(mask: np.ndarray) -> np.ndarray:
+    """The first index and one past the last index of each run of True."""
+    return np.flatnonzero(np.diff(mask.astype(bool), prepend=False, append=False)).reshape(-1, 2)
+
+
+def covered(spans: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Which of `times` lie in the sorted, disjoint `spans`."""
+    return np.searchsorted(spans.ravel(), times, side="right") % 2 == 1

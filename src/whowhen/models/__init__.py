@@ -1,0 +1,1 @@
+"""The networks, their pinned downloads and the runtime that runs them."""

@@ -1,0 +1,144 @@
+"""The options, declared once. The library, the command line, TOML files and the reference derive from here.
+
+An option's key is its name, after its section's if it has one: `bridge`, `neural.threshold`.
+"""
+
+import difflib
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePath
+from typing import Any, Literal, Self
+
+from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic.fields import FieldInfo
+
+from whowhen.errors import UsageError
+from whowhen.options.array import ArrayOptions
+from whowhen.options.declare import Section, option
+from whowhen.options.gmm import GmmOptions
+from whowhen.options.neural import NeuralOptions
+
+MAX_SPEAKERS = 1000
+PATH_OPTIONS = ("voice_model", "segmentation")
+
+
+class Options(Section):
+    engine: Literal["neural", "gmm"] = option(
+        "neural", "neural is the fastest and best; gmm needs no pretrained model.", costly=True
+    )
+    preset: Literal["fast", "balanced", "accurate"] = option(
+        "balanced", "How the neural engine trades speed for accuracy.", costly=True
+    )
+    speakers: int | None = option(None, "The number of speakers, if you know it.", ge=1, le=MAX_SPEAKERS)
+    min_speakers: int | None = option(None, "Find at least this many speakers.", ge=1, le=MAX_SPEAKERS)
+    max_speakers: int | None = option(None, "Find at most this many speakers.", ge=1, le=MAX_SPEAKERS)
+    exclusive: bool = option(False, "One speaker at a time, with no overlapping turns.")
+    bridge: float = option(
+        0.0, "Join a speaker's turns across pauses of up to this many seconds.", ge=0, search=(0, 1)
+    )
+    min_turn: float = option(0.0, "Drop turns shorter than this many seconds.", ge=0, search=(0, 0.5))
+    voice_model: str = option(
+        "auto", "auto, campplus, compact, or a file from 'whowhen train voice'.", costly=True
+    )
+    segmentation: str | None = option(None, "An ONNX file to use in place of segmentation-3.0.", costly=True)
+    channels: Literal["auto", "mix", "speakers", "array"] = option(
+        "auto",
+        "What several channels are: one sound to mix, a channel per person or side, or a microphone array.",
+        costly=True,
+    )
+    track: int = option(1, "Which audio track of a video to use, counted from 1.", costly=True, ge=1)
+    threads: int | None = option(None, "CPU threads. Default: every core that it may use.", ge=1, le=1024)
+    device: Literal["auto", "cpu", "cuda", "coreml"] = option(
+        "auto", "Where the networks run. auto takes CUDA if it works, else the CPU.", costly=True
+    )
+    precision: Literal["auto", "fp32", "bf16"] = option(
+        "auto", "Arithmetic on the CPU. auto takes the fastest that this CPU does safely.", costly=True
+    )
+    neural: NeuralOptions = Field(default_factory=NeuralOptions)
+    gmm: GmmOptions = Field(default_factory=GmmOptions)
+    array: ArrayOptions = Field(default_factory=ArrayOptions)
+
+    @field_validator(*PATH_OPTIONS, mode="before")
+    @classmethod
+    def _path_as_text(cls, value: Any) -> Any:
+        return str(Path(value).absolute()) if isinstance(value, PurePath) else value
+
+    @model_validator(mode="after")
+    def _hints_agree(self) -> Self:
+        least, most = self.min_speakers or 1, self.max_speakers or MAX_SPEAKERS
+        if least > most:
+            raise ValueError(f"min_speakers ({least}) is above max_speakers ({most})")
+        if self.speakers and not least <= self.speakers <= most:
+            raise ValueError(f"speakers ({self.speakers}) lies outside min_speakers and max_speakers")
+        return self
+
+    @property
+    def speaker_range(self) -> tuple[int, int]:
+        """The fewest and the most speakers that the hints allow."""
+        return self.speakers or self.min_speakers or 1, self.speakers or self.max_speakers or MAX_SPEAKERS
+
+    @property
+    def workers(self) -> int:
+        usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return self.threads or usable or 1
+
+    def flat(self) -> dict[str, Any]:
+        """Every value by its key."""
+        return flatten(self.model_dump())
+
+    def changed(self, changes: Mapping[str, Any]) -> "Options":
+        """A copy with new values, given by key or in nested sections. Text is converted to each type."""
+        if not changes:
+            return self
+        values = self.model_dump()
+        known = dict(declarations())
+        for key, value in flatten(changes).items():
+            if key not in known:
+                near = difflib.get_close_matches(key, known, n=1, cutoff=0.5)
+                raise UsageError(f"no option is called {key!r}" + "".join(f"; try {k!r}" for k in near))
+            section, _, name = key.rpartition(".")
+            (values[section] if section else values)[name] = value
+        try:
+            return Options.model_validate(values)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            key, cause = ".".join(map(str, problem["loc"][:2])), problem["msg"].removeprefix("Value error, ")
+            raise UsageError(f"{key} = {problem['input']!r}: {cause}" if key else cause) from None
+
+    def costly(self) -> dict[str, Any]:
+        """The values that an analysis depends on: where these are equal, it can be reused."""
+        values = self.flat()
+        return {key: values[key] for key, field in declarations() if traits(field)["costly"]}
+
+    def for_record(self) -> dict[str, Any]:
+        """The values that shaped a result, by key, with file names in place of paths."""
+        unused = {"neural", "gmm"} - {self.engine}
+        return {
+            key: Path(value).name if key in PATH_OPTIONS and value else value
+            for key, value in self.flat().items()
+            if key != "threads" and key.partition(".")[0] not in unused
+        }
+
+
+def declarations(section: type[Section] = Options, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    """Each option's key and declaration."""
+    for name, field in section.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+            yield from declarations(field.annotation, f"{prefix}{name}.")
+        else:
+            yield prefix + name, field
+
+
+def traits(field: FieldInfo) -> dict[str, Any]:
+    """An option's `costly` and `search` marks."""
+    return field.json_schema_extra if isinstance(field.json_schema_extra, dict) else {}
+
+
+def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
+    flat = {}
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            flat |= {f"{key}.{name}": inner for name, inner in value.items()}
+        else:
+            flat[key] = value
+    return flat

@@ -1,0 +1,7 @@
+"""Options of the GMM-HMM engine."""
+
+from whowhen.options.declare import Section
+
+
+class GmmOptions(Section):
+    pass

@@ -1,0 +1,55 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# Set before anything imports these libraries, and inherited by every process that a test starts.
+os.environ.update(
+    ORT_DISABLE_TELEMETRY="1",
+    OPENVINO_TELEMETRY_OPTOUT="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    PYANNOTE_METRICS_ENABLED="0",
+    WHOWHEN_CAMPPLUS_URL="http://127.0.0.1:9/campplus",
+)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public evaluation recordings."""
+    folder = os.environ.get("WHOWHEN_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("needs the evaluation recordings: set WHOWHEN_DATA to their folder")
+    return Path(folder).resolve()
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command line in this process; gives `returncode`, `stdout` and `stderr`."""
+    from whowhen.cli import run
+
+    def call(*arguments):
+        capsys.readouterr()
+        status = run(list(map(str, arguments)))
+        return subprocess.CompletedProcess(arguments, status, *capsys.readouterr())
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def process():
+    """Run the command line as a fresh process, with extra environment variables in `env`."""
+
+    def call(*arguments, env=None, **keywords):
+        command = [sys.executable, "-m", "whowhen", *map(str, arguments)]
+        environment = os.environ | {name: str(value) for name, value in (env or {}).items()}
+        return subprocess.run(
+            command, env=environment, capture_output=True, text=True, timeout=300, **keywords
+        )
+
+    return call
