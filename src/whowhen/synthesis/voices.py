@@ -1,0 +1,69 @@
+"""A folder of voices: one subfolder of clips for each speaker, or one file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from whowhen.audio import RATE, media_files, open_audio
+from whowhen.errors import InputError
+from whowhen.intervals import runs, union
+
+_STEP = RATE // 100
+_ABOVE_NOISE_DB, _BELOW_PEAK_DB = 10, 32
+_SILENT_DB = -90
+# In steps of 10 ms.
+_SHORTEST_PAUSE, _SHORTEST_SOUND, _MARGIN = 25, 15, 3
+
+
+@dataclass(frozen=True)
+class Voice:
+    name: str
+    clips: tuple[Path, ...]
+
+
+@dataclass(frozen=True)
+class Clip:
+    """One speaker's sound, trimmed to where the speech begins and ends."""
+
+    samples: np.ndarray
+    speech: np.ndarray
+    """(n, 2) sample indices of the audible speech."""
+
+
+def find_voices(folder: Path) -> list[Voice]:
+    if not folder.is_dir():
+        raise InputError(f"{folder}: is not a folder of voices")
+    clips: dict[str, list[Path]] = {}
+    for path in media_files(folder):
+        clips.setdefault(
+            path.stem if path.parent == folder else path.relative_to(folder).parts[0], []
+        ).append(path)
+    if not clips:
+        raise InputError(f"{folder}: holds no audio files")
+    return [Voice(name, tuple(paths)) for name, paths in clips.items()]
+
+
+def read_clip(path: Path) -> Clip:
+    return trimmed(open_audio(path).mono())
+
+
+def trimmed(samples: np.ndarray) -> Clip:
+    speech = audible_spans(samples)
+    if not len(speech):
+        return Clip(samples[:0], speech)
+    return Clip(samples[speech[0, 0] : speech[-1, 1]], speech - speech[0, 0])
+
+
+def audible_spans(samples: np.ndarray) -> np.ndarray:
+    """Where a clean clip stands out from its own background, as (n, 2) sample indices."""
+    steps = len(samples) // _STEP
+    if not steps:
+        return np.zeros((0, 2), int)
+    level = 10 * np.log10(samples[: steps * _STEP].reshape(steps, _STEP).var(axis=1) + 1e-12)
+    noise, peak = np.percentile(level, [5, 95])
+    # A clip that was already trimmed has no background, and its quietest frames are speech.
+    threshold = max(min(noise + _ABOVE_NOISE_DB, peak - 15), peak - _BELOW_PEAK_DB, _SILENT_DB)
+    spans = union(runs(level > threshold), gap=_SHORTEST_PAUSE)
+    spans = spans[spans[:, 1] - spans[:, 0] >= _SHORTEST_SOUND] + [-_MARGIN, _MARGIN]
+    return np.clip(spans, 0, steps).astype(int) * _STEP
