@@ -1,1 +1,78 @@
-"""One module per file format."""
+"""Label files, with one module per format: `parse(path)` gives recordings by name, `render(result)` text."""
+
+import importlib
+import os
+from pathlib import Path
+
+from whowhen.errors import InputError, UsageError
+from whowhen.files import write_atomically
+from whowhen.formats.text import token
+from whowhen.turns import Diarization
+
+SUFFIXES = {
+    "rttm": ".rttm",
+    "json": ".json",
+    "csv": ".csv",
+    "textgrid": ".TextGrid",
+    "audacity": ".txt",
+    "vtt": ".vtt",
+}
+"""The formats that can be written."""
+
+LABEL_FORMATS = {
+    ".rttm": "rttm",
+    ".textgrid": "textgrid",
+    ".eaf": "elan",
+    ".json": "json",
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".txt": "audacity",
+}
+"""The formats that can be read, by lower-case suffix. Of two files with one stem, the earlier kind counts."""
+
+PathLike = str | os.PathLike[str]
+
+
+def read_all(path: PathLike) -> dict[str, Diarization]:
+    """Every recording in a label file, by name. A file that names none holds one, named after the file."""
+    path = Path(path)
+    readers = LABEL_FORMATS | {".uem": "uem"}
+    # A pipe, such as /dev/stdin, has no suffix.
+    if (format_name := readers.get(path.suffix.lower() or ".rttm")) is None:
+        raise InputError(f"{path}: is not a kind of label file that can be read ({', '.join(readers)})")
+    recordings = importlib.import_module(f"{__name__}.{format_name}").parse(path)
+    return recordings or {path.stem: Diarization(name=path.stem)}
+
+
+def read(path: PathLike, name: str | None = None) -> Diarization:
+    """One recording's labels. `name` picks from a file that holds several; a lone one is taken as it is."""
+    recordings = read_all(path)
+    if len(recordings) == 1:
+        return next(iter(recordings.values()))
+    if name is None:
+        raise InputError(f"{path}: holds {len(recordings)} recordings, so one must be chosen by name")
+    for candidate in (name, token(name)):
+        if candidate in recordings:
+            return recordings[candidate]
+    raise InputError(f"{path}: none of its {len(recordings)} recordings is called {name!r}")
+
+
+def render(result: Diarization, format_name: str, voices: bool = False) -> str:
+    """A result as text. Only JSON can hold the voice vectors, and does so only with `voices`."""
+    if format_name not in SUFFIXES:
+        raise UsageError(f"no format is called {format_name!r}; there are {', '.join(SUFFIXES)}")
+    module = importlib.import_module(f"{__name__}.{format_name}")
+    return module.render(result, voices) if format_name == "json" else module.render(result)
+
+
+def format_of(path: PathLike) -> str:
+    """The format that `write` gives a file of this name."""
+    for format_name, suffix in SUFFIXES.items():
+        if Path(path).suffix.lower() == suffix.lower():
+            return format_name
+    raise UsageError(f"{path}: its suffix must be one of {', '.join(SUFFIXES.values())}")
+
+
+def write(result: Diarization, path: PathLike, voices: bool = False) -> None:
+    """Write a result in the format that the suffix names, whole or not at all."""
+    write_atomically(Path(path), render(result, format_of(path), voices))

@@ -1,0 +1,126 @@
+"""Turns as a table for spreadsheets. Columns are found by their headings."""
+
+import csv
+import io
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from whowhen.errors import InputError
+from whowhen.formats.text import end_of, line_error, read_text, recordings_of, seconds, span
+from whowhen.turns import Diarization, Turn
+
+# In order of preference, where a table has two.
+_HEADINGS = {
+    "start": ("start", "begin", "onset", "from", "tmin"),
+    "end": ("end", "stop", "offset", "to", "tmax"),
+    "duration": ("duration", "dur", "length"),
+    "speaker": ("speaker", "spk", "talker", "participant", "label"),
+    "confidence": ("confidence",),
+    "recording": ("recording", "file", "uri"),
+}
+_HEADING_TAIL = re.compile(r"(?:time|id|name|label)?(?:s|secs?|seconds)?")
+_TITLE_ROWS = 50
+# Spreadsheets run a cell that starts so as a formula, unless an apostrophe comes first.
+_FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r\n])")
+
+
+def table(rows: Iterable[Sequence[object]]) -> str:
+    """Rows as CSV in which text stays text when a spreadsheet opens it."""
+    output = io.StringIO()
+    csv.writer(output, lineterminator="\r\n").writerows(
+        [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row]
+        for row in rows
+    )
+    return output.getvalue().replace("\r\n", "\n")
+
+
+def render(result: Diarization) -> str:
+    rows = (
+        (result.name, f"{start:.3f}", f"{end:.3f}", speaker, confidence)
+        for start, end, speaker, confidence in result
+    )
+    return table([("recording", "start", "end", "speaker", "confidence"), *rows])
+
+
+def parse(path: Path) -> dict[str, Diarization]:
+    text = read_text(path)
+    if not text.strip():
+        return {}
+    delimiter, heading_line, columns = _find_headings(text, path)
+    turns: dict[str, list[Turn]] = defaultdict(list)
+    name = path.stem
+    for number, row in _rows(text, delimiter, path):
+        if number == heading_line:
+            headings = row
+        if number <= heading_line or not any(row) or row == headings or row[0].startswith("# "):
+            continue
+        cells = {role: row[column] if column < len(row) else "" for role, column in columns.items()}
+        try:
+            if any(row[len(headings) :]):
+                raise ValueError(f"has {len(row)} cells under {len(headings)} headings")
+            turn = _turn(cells, delimiter)
+        except ValueError as error:
+            raise line_error(path, number, error) from None
+        # A blank recording cell continues the one above, as merged cells do.
+        name = _as_typed(cells.get("recording", "")) or name
+        turns[name].append(turn)
+    return recordings_of(turns)
+
+
+def _rows(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    try:
+        for row in reader:
+            yield reader.line_num, [cell.strip() for cell in row]
+    except csv.Error as error:
+        raise line_error(path, reader.line_num, error) from None
+
+
+def _find_headings(text: str, path: Path) -> tuple[str, int, dict[str, int]]:
+    """The delimiter, the line of the headings, and each role's column."""
+    top = "\n".join(text.split("\n", _TITLE_ROWS)[:_TITLE_ROWS])
+    for delimiter in ",;\t|":
+        for number, row in _rows(top, delimiter, path):
+            columns = _columns([re.sub(r"[\W_]", "", cell.lower()) for cell in row])
+            if {"start", "speaker"} <= columns.keys() and {"end", "duration"} & columns.keys():
+                return delimiter, number, columns
+    raise InputError(f"{path}: has no row of headings with start, end (or duration) and speaker, in seconds")
+
+
+def _columns(headings: list[str]) -> dict[str, int]:
+    columns: dict[str, int] = {}
+    for role, names in _HEADINGS.items():
+        for name in names:
+            for column, heading in enumerate(headings):
+                if heading.startswith(name) and _HEADING_TAIL.fullmatch(heading, len(name)):
+                    columns.setdefault(role, column)
+    return columns
+
+
+def _turn(cells: dict[str, str], delimiter: str) -> Turn:
+    for role in ("start", "end", "duration"):
+        if delimiter == "," and re.fullmatch(r"[1-9]\d{0,2},\d{3}", cells.get(role, "")):
+            raise ValueError(f"the comma in {cells[role]} may mark thousands or decimals; use a point")
+    if "end" in cells:
+        start, end = span(cells["start"], cells["end"])
+    else:
+        start = seconds(cells["start"], "start")
+        end = end_of(start, seconds(cells["duration"], "duration"))
+    if not cells["speaker"]:
+        raise ValueError("names no speaker")
+    return Turn(start, end, _as_typed(cells["speaker"]), _confidence(cells.get("confidence", "")))
+
+
+def _confidence(cell: str) -> float | None:
+    """Anything but a share counts as none: no score depends on it."""
+    try:
+        value = float(cell.removesuffix("%").replace(",", ".")) / (100 if cell.endswith("%") else 1)
+    except ValueError:
+        return None
+    return value if 0 <= value <= 1 else None
+
+
+def _as_typed(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell

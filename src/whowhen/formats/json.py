@@ -1,0 +1,124 @@
+"""whowhen's own JSON, which holds a whole result. Every later release must read every earlier version."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from whowhen.errors import InputError
+from whowhen.formats.text import MAX_SECONDS, line_error, read_text
+from whowhen.turns import Diarization, ModelId, Provenance, Turn
+
+JSON_VERSION = 1
+_FORMAT = "whowhen"
+Seconds = Annotated[float, Field(ge=0, lt=MAX_SECONDS)]
+
+
+class _Record(BaseModel):
+    # Unknown keys are ignored, so that a later release may add some within one version.
+    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True)
+
+
+class _Turn(_Record):
+    start: Seconds
+    end: Seconds
+    speaker: str
+    confidence: Annotated[float, Field(ge=0, le=1)] | None = None
+
+    @model_validator(mode="after")
+    def _runs_forwards(self) -> Self:
+        if self.end < self.start:
+            raise ValueError("the end comes before the start")
+        return self
+
+
+class _Provenance(_Record):
+    engine: str
+    version: str
+    models: dict[str, ModelId] = {}
+    options: dict[str, Any] = {}
+
+
+class _Document(_Record):
+    name: str | None = None
+    duration: Seconds | None = None
+    complete: bool = True
+    notes: tuple[str, ...] = ()
+    made_by: _Provenance | None = None
+    turns: list[_Turn]
+    exclusive_turns: list[_Turn] | None = None
+    voices: dict[str, list[float]] = {}
+
+
+def as_dict(result: Diarization, voices: bool = False) -> dict[str, Any]:
+    made_by, exclusive = result.made_by, result.exclusive_turns
+    document = {
+        "format": _FORMAT,
+        "version": JSON_VERSION,
+        "name": result.name,
+        "duration": result.duration,
+        "complete": result.complete,
+        "notes": result.notes,
+        "made_by": made_by
+        and vars(made_by) | {"models": {role: model._asdict() for role, model in made_by.models.items()}},
+        "speakers": {speaker: round(total, 3) for speaker, total in result.totals.items()},
+        "turns": [turn._asdict() for turn in result],
+        "exclusive_turns": None if exclusive is None else [turn._asdict() for turn in exclusive],
+    }
+    return document | {"voices": dict(result.voices)} if voices else document
+
+
+def render(result: Diarization, voices: bool = False) -> str:
+    """One turn to a line, which keeps files short and their differences readable."""
+    encode = json.JSONEncoder(ensure_ascii=False, default=lambda array: array.tolist()).encode
+
+    def laid_out(value: Any) -> str:
+        if isinstance(value, list) and value:
+            return "[\n    " + ",\n    ".join(map(encode, value)) + "\n  ]"
+        return encode(value)
+
+    entries = (f'  "{key}": {laid_out(value)}' for key, value in as_dict(result, voices).items())
+    return "{\n" + ",\n".join(entries) + "\n}\n"
+
+
+def loads(text: str, path: Path) -> Any:
+    """The value that a JSON file holds, whoever wrote it."""
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise line_error(path, error.lineno, f"is not valid JSON: {error.msg}") from None
+    except (RecursionError, ValueError):
+        raise InputError(f"{path}: is nested too deeply, or holds too long a number") from None
+
+
+def parse(path: Path) -> dict[str, Diarization]:
+    if not (text := read_text(path)).strip():
+        return {}
+    values = loads(text, path)
+    if not isinstance(values, dict) or values.get("format") != _FORMAT:
+        raise InputError(f'{path}: is not a whowhen result: it lacks "format": "{_FORMAT}"')
+    if (version := values.get("version")) != JSON_VERSION:
+        raise InputError(f"{path}: has version {version!r}, and this whowhen reads version {JSON_VERSION}")
+    try:
+        document = _Document.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        cause = problem["msg"].removeprefix("Value error, ")
+        raise InputError(f"{path}: {'.'.join(map(str, problem['loc']))}: {cause}") from None
+    result = Diarization(
+        _turns(document.turns),
+        path.stem if document.name is None else document.name,
+        document.duration,
+        None if document.exclusive_turns is None else _turns(document.exclusive_turns),
+        {speaker: np.array(voice, np.float32) for speaker, voice in document.voices.items()},
+        Provenance(**vars(document.made_by)) if document.made_by else None,
+        document.notes,
+        document.complete,
+    )
+    return {result.name: result}
+
+
+def _turns(turns: list[_Turn]) -> tuple[Turn, ...]:
+    return tuple(Turn(**vars(turn)) for turn in turns)

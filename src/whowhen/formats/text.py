@@ -1,0 +1,97 @@
+"""What the readers and writers of text files share."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from whowhen.errors import InputError
+from whowhen.turns import Diarization, Turn
+
+MAX_TEXT_BYTES = 256 << 20
+MAX_SECONDS = 1e9
+UNNAMED = "unnamed"
+_CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]\d(?:\.\d*)?)")
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            # A pipe has no size, so the read itself is bounded too.
+            content = None if path.stat().st_size > MAX_TEXT_BYTES else file.read(MAX_TEXT_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    if content is None or len(content) > MAX_TEXT_BYTES:
+        raise InputError(f"{path}: is larger than the limit of {MAX_TEXT_BYTES >> 20} MB")
+    return content
+
+
+def decoded(content: bytes, path: Path, encoding: str = "utf-8-sig") -> str:
+    """Text in which every line ends in a line feed alone."""
+    try:
+        return content.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeDecodeError as error:
+        raise line_error(path, content.count(b"\n", 0, error.start) + 1, "is not UTF-8; save it so") from None
+
+
+def read_text(path: Path) -> str:
+    return decoded(read_bytes(path), path)
+
+
+def line_error(path: Path, line: int, cause: object) -> InputError:
+    return InputError(f"{path}: line {line}: {cause}")
+
+
+def seconds(text: str, what: str) -> float:
+    """A time written as 65.2, 65,2 or 1:05.2. A `ValueError` says what is wrong with it."""
+    try:
+        value = float(text)
+    except ValueError:
+        plain = text.strip().replace(",", ".")
+        if clock := _CLOCK.fullmatch(plain):
+            value = float(clock[1] or 0) * 3600 + float(clock[2]) * 60 + float(clock[3])
+        elif re.fullmatch(r"-?\d*\.\d+", plain):
+            value = float(plain)
+        else:
+            raise ValueError(f"the {what} {text[:40]!r} is not a time in seconds") from None
+    if not 0 <= value < MAX_SECONDS:
+        raise ValueError(f"the {what} {text[:40]} is {'negative' if value < 0 else 'out of range'}")
+    return value
+
+
+def span(start_text: str, end_text: str) -> tuple[float, float]:
+    start, end = seconds(start_text, "start"), seconds(end_text, "end")
+    if end < start:
+        raise ValueError(f"the end {end_text} comes before the start {start_text}")
+    return start, end
+
+
+def end_of(start: float, duration: float) -> float:
+    """The sum without its binary noise, so that turns which touch on paper touch here."""
+    return round((start + duration) * 1e9) / 1e9
+
+
+def recordings_of(turns: Mapping[str, Iterable[Turn]]) -> dict[str, Diarization]:
+    return {name: Diarization(tuple(own), name) for name, own in turns.items()}
+
+
+def one_line(name: str) -> str:
+    """A name with a plain space for each run of white space or control characters."""
+    return re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", name).strip() or UNNAMED
+
+
+def token(name: str) -> str:
+    """A name as one field of a format that splits at white space."""
+    return one_line(name).replace(" ", "_")
+
+
+def distinct(spellings: Mapping[str, str]) -> dict[str, str]:
+    """Number the names that a format would spell alike, so that their speakers stay apart."""
+    taken = {name for name, spelling in spellings.items() if name == spelling}
+    apart = {}
+    for name, spelling in spellings.items():
+        apart[name], count = spelling, 1
+        while name != spelling and apart[name] in taken:
+            count += 1
+            apart[name] = f"{spelling}_{count}"
+        taken.add(apart[name])
+    return apart
