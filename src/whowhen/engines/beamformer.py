@@ -1,0 +1,149 @@
+"""Beamforming: the microphones of an array as one clearer signal, and the delays between them."""
+
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from whowhen.algorithms.delay_and_sum import ChannelWeights, agreement, aligned_windows, cross_faded
+from whowhen.algorithms.delay_tracking import track_delays
+from whowhen.algorithms.gcc_phat import best_peaks, gcc_phat, whitened
+from whowhen.algorithms.wiener import wiener_filter
+from whowhen.audio import RATE, AudioLike, open_audio
+from whowhen.audio.encode import write_audio
+from whowhen.audio.stream import BLOCK
+from whowhen.audio.views import Selection, with_margins
+from whowhen.engines.array_survey import survey_array
+from whowhen.engines.front_end import DELAY_STEP, Located
+from whowhen.engines.parallel import in_order
+from whowhen.errors import InputError
+from whowhen.files import write_atomically
+from whowhen.options import Options
+from whowhen.threads import one_blas_thread
+
+PASSES = 2
+"""How often the source is read before the first block of the sum can be made."""
+
+_HOP = round(DELAY_STEP * RATE)
+_WINDOW = 2 * _HOP
+_CANDIDATES = 4
+# Half a hop of window, the longest delay, and time for the Wiener filter to settle.
+_MARGIN = 4096
+_FIRST_WINDOW = _MARGIN - _HOP // 2
+# Each thread holds several copies of a block, and decoding cannot feed more than this many.
+_MOST_THREADS = 4
+
+
+class Beamformed(Located):
+    """An array's recording as mono audio. Making one finds the delays; the sum is made as it is read.
+
+    With fewer than two working microphones it is the plain mix, and has no delays.
+    """
+
+    def __init__(self, source: Selection, options: Options) -> None:
+        super().__init__(source, 1)
+        self._wiener, self._workers = options.array.wiener, min(options.workers, _MOST_THREADS)
+        with one_blas_thread():
+            self._survey = survey = survey_array(source, self._workers)
+            working = len(survey.used) > 1
+            self.microphones: list[int] = source.numbers[survey.used].tolist() if working else []
+            """The channels in the sum, counted from 1."""
+            self.reference = self.microphones[survey.reference] if working else None
+            """The channel that delays are measured from. The sum keeps its timing."""
+            self.delays, self._noisy = self._track() if working else (None, None)
+        if working:
+            for channel, reason in sorted(survey.left_out.items()):
+                self.note(f"left out channel {source.numbers[channel]}, which {reason}")
+        elif not survey.used.size and source.duration:
+            self.note("no two channels hear the same sound, so they were mixed, not beamformed")
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the sum, in the format that the suffix names, and the delays beside it as CSV."""
+        write_audio(Path(path), self.blocks())
+        rows = ["start," + "".join(f"channel_{number}_ms," for number in self.microphones)]
+        if self.delays is not None:
+            for step, delays in enumerate(self._with_reference(self.delays) * (1000 / RATE)):
+                rows.append(f"{step * DELAY_STEP:.2f}," + "".join(f"{delay:.3f}," for delay in delays))
+        write_atomically(delays_path(Path(path)), "".join(row[:-1] + "\n" for row in rows))
+
+    def _pieces(self) -> Iterator[np.ndarray]:
+        if self.delays is None:
+            yield from (block[None] for block in self.source.mono_blocks())
+            return
+        left = round((self.source.duration or 0) * RATE)
+        with one_blas_thread():
+            for piece in self._sum(self.delays, self._noisy):
+                yield piece[None, :left]
+                left = max(left - len(piece), 0)
+
+    def _track(self) -> tuple[np.ndarray, Any]:
+        reference = self._survey.reference
+
+        def candidates(samples: np.ndarray, rows: slice) -> tuple[np.ndarray, np.ndarray]:
+            windows = sliding_window_view(samples, _WINDOW, axis=1)[:, _FIRST_WINDOW::_HOP]
+            windows = windows[:, : rows.stop - rows.start].swapaxes(0, 1)
+            # A few windows at a time, which stay in the processor's cache.
+            curves = [
+                gcc_phat(np.delete(spectra, reference, axis=1), spectra[:, [reference]])
+                for spectra in map(whitened, np.array_split(windows, -(-len(windows) // 4)))
+            ]
+            return best_peaks(np.concatenate(curves), _CANDIDATES)
+
+        delays, peaks = map(np.concatenate, zip(*self._each_block(candidates), strict=True))
+        return track_delays(delays, peaks)
+
+    def _sum(self, delays: np.ndarray, noisy: np.ndarray) -> Iterator[np.ndarray]:
+        reference, gains = self._survey.reference, self._survey.gains
+        delays, noisy = self._with_reference(delays), np.insert(noisy, reference, noisy.all(axis=1), axis=1)
+
+        def align(samples: np.ndarray, rows: slice) -> tuple[np.ndarray, np.ndarray, slice]:
+            starts = _FIRST_WINDOW + _HOP * np.arange(rows.stop - rows.start)
+            windows = aligned_windows(samples, starts, delays[rows], _WINDOW)
+            return windows, agreement(windows), rows
+
+        weigh, latest = ChannelWeights(len(gains), reference), None
+        for windows, agreements, rows in self._each_block(align):
+            weights = weigh(agreements, noisy[rows]) * gains
+            summed = (weights[:, None, :] @ windows)[:, 0]
+            if latest is None:
+                yield summed[0, _HOP // 2 : _HOP]
+            yield cross_faded(summed if latest is None else np.vstack([latest, summed]))
+            latest = summed[-1]
+        if latest is not None:
+            yield latest[_HOP:]
+
+    def _each_block(self, work: Callable[[np.ndarray, slice], Any]) -> Iterator[Any]:
+        """`work` gets each block, filtered and between its margins, and the rows of `delays` that it spans."""
+
+        def filter_and_work(numbered: tuple[int, np.ndarray]) -> Any:
+            index, samples = numbered
+            steps, missing = divmod(2 * _MARGIN - samples.shape[1], _HOP)
+            samples = np.pad(samples, ((0, 0), (0, missing))) if missing else samples
+            if self._wiener:
+                samples = wiener_filter(samples, self._survey.noise)
+            first = index * (BLOCK // _HOP)
+            return work(samples, slice(first, first - steps))
+
+        blocks = with_margins((block[self._survey.used] for block in self.source.blocks()), _MARGIN)
+        return in_order(filter_and_work, enumerate(blocks), self._workers)
+
+    def _with_reference(self, delays: np.ndarray) -> np.ndarray:
+        return np.insert(delays, self._survey.reference, 0, axis=1)
+
+
+def beamform(
+    audio: AudioLike, *, sample_rate: int | None = None, config: Options | None = None, **options: Any
+) -> Beamformed:
+    """Combine the channels of an array's recording. Keywords change single options of `config`."""
+    chosen = (config or Options()).changed(options)
+    source = Selection(open_audio(audio, sample_rate, chosen.track), chosen.array.chosen)
+    if source.channels < 2:
+        raise InputError(f"{source.origin}: beamforming needs two channels or more, and there is one")
+    return Beamformed(source, chosen)
+
+
+def delays_path(audio_path: Path) -> Path:
+    return audio_path.with_suffix(".delays.csv")
