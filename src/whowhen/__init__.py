@@ -13,6 +13,7 @@ from whowhen.version import VERSION as __version__
 if TYPE_CHECKING:
     from whowhen.diarizer import Diarizer as Diarizer
     from whowhen.diarizer import diarize as diarize
+    from whowhen.engines.beamformer import beamform as beamform
     from whowhen.errors import WhowhenError as WhowhenError
     from whowhen.formats import read as read
     from whowhen.formats import write as write
@@ -27,6 +28,7 @@ _HOMES = {
     "Options": "options",
     "Turn": "turns",
     "WhowhenError": "errors",
+    "beamform": "engines.beamformer",
     "diarize": "diarizer",
     "read": "formats",
     "write": "formats",

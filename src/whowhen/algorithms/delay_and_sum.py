@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from whowhen.algorithms.gcc_phat import fractional_taps
+from whowhen.algorithms.gcc_phat import TAP_COUNT, fractional_taps
 
 _ADAPTATION = 0.05
 _MUTE_BELOW = 0.1
@@ -17,14 +17,14 @@ def aligned_windows(samples: np.ndarray, starts: np.ndarray, delays: np.ndarray,
     """
     whole = np.round(delays).astype(np.int64)
     taps = fractional_taps(delays - whole)
-    first = starts[:, None] + whole - taps.shape[-1] // 2
-    if first.min() < 0 or first.max() + taps.shape[-1] + length - 1 > samples.shape[1]:
+    first = starts[:, None] + whole - TAP_COUNT // 2
+    if first.min() < 0 or first.max() + TAP_COUNT + length - 1 > samples.shape[1]:
         raise ValueError("a delayed window lies outside the samples")
     return _filtered(np.ascontiguousarray(samples), first, taps, length)
 
 
 def agreement(windows: np.ndarray) -> np.ndarray:
-    """Each aligned channel's summed correlation with the others, as (windows, channels), whatever its gain."""
+    """(windows, channels): each aligned channel's summed correlation with the others, at any gain."""
     products = windows @ windows.transpose(0, 2, 1)
     norms = np.sqrt(np.diagonal(products, axis1=1, axis2=2)) + 1e-15
     correlations = np.maximum(products / norms[:, :, None] / norms[:, None, :], 0)
@@ -53,7 +53,7 @@ class ChannelWeights:
 
 
 def cross_faded(windows: np.ndarray) -> np.ndarray:
-    """The samples from the first window's centre to the last one's, for (n, length) half-overlapping windows."""
+    """Join (n, length) windows that overlap by half, from the first one's centre to the last one's."""
     hop = windows.shape[1] // 2
     rising = (np.arange(hop, dtype=np.float32) + 0.5) / hop
     return (windows[:-1, hop:] * (1 - rising) + windows[1:, :hop] * rising).ravel()
@@ -61,13 +61,15 @@ def cross_faded(windows: np.ndarray) -> np.ndarray:
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _filtered(samples: np.ndarray, first: np.ndarray, taps: np.ndarray, length: int) -> np.ndarray:
-    windows, channels, count = taps.shape
-    out = np.zeros((windows, channels, length), np.float32)
+    windows, channels, _ = taps.shape
+    out = np.empty((windows, channels, length), np.float32)
     for w in range(windows):
         for m in range(channels):
-            target = out[w, m]
-            for k in range(count):
-                tap, source = taps[w, m, k], samples[m, first[w, m] + k :]
-                for n in range(length):
-                    target[n] += tap * source[n]
+            target, own, source = out[w, m], taps[w, m].copy(), samples[m, first[w, m] :]
+            for n in range(length):
+                total = np.float32(0)
+                # A constant count and an unsigned index let the compiler vectorise the outer loop.
+                for k in range(TAP_COUNT):
+                    total += own[k] * source[np.uint64(n + k)]
+                target[n] = total
     return out

@@ -1,5 +1,7 @@
 """Delays between microphones, by generalised cross-correlation with the phase transform."""
 
+from functools import cache
+
 import numpy as np
 from scipy import fft
 
@@ -10,7 +12,8 @@ CHANCE_PEAK = 0.038
 _APART = 5
 # Bins 80 dB under the mean hold only rounding, as the upper half of telephone audio does.
 _EMPTY_BIN = 1e-4
-_TAPS = np.arange(-8, 9)
+TAP_COUNT = 17
+_TAPS = np.arange(TAP_COUNT) - TAP_COUNT // 2
 _FRACTIONS = np.linspace(-0.625, 0.625, 41)
 _LAGS = np.arange(-MAX_LAG - _TAPS[-1], MAX_LAG + _TAPS[-1] + 1)
 
@@ -18,10 +21,15 @@ _LAGS = np.arange(-MAX_LAG - _TAPS[-1], MAX_LAG + _TAPS[-1] + 1)
 def fractional_taps(fractions: np.ndarray) -> np.ndarray:
     """The (..., 17) weights of the samples round n that give the value at n + fraction."""
     distance = _TAPS - np.asarray(fractions)[..., None]
-    return (np.sinc(distance) * np.cos(np.pi * distance / len(_TAPS) / 1.1) ** 2).astype(np.float32)
+    return (np.sinc(distance) * np.cos(np.pi * distance / TAP_COUNT / 1.1) ** 2).astype(np.float32)
 
 
 _BETWEEN_SAMPLES = fractional_taps(_FRACTIONS).T
+
+
+@cache
+def _hamming(length: int) -> np.ndarray:
+    return np.hamming(length).astype(np.float32)
 
 
 def whitened(windows: np.ndarray) -> np.ndarray:
@@ -29,7 +37,7 @@ def whitened(windows: np.ndarray) -> np.ndarray:
     length = windows.shape[-1]
     # Enough zeros that no lag in range wraps round; more would only cost time.
     padded = np.zeros((*windows.shape[:-1], 2 * fft.next_fast_len(length // 2 + _LAGS[-1] // 2, True)), "f4")
-    np.multiply(windows, np.hamming(length).astype(np.float32), out=padded[..., :length])
+    np.multiply(windows, _hamming(length), out=padded[..., :length])
     spectra = fft.rfft(padded)
     size = np.abs(spectra)
     size += _EMPTY_BIN * size.mean(axis=-1, keepdims=True) + 1e-20

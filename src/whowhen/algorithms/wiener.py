@@ -33,25 +33,27 @@ def noise_spectrum(spells: np.ndarray) -> np.ndarray:
 
 
 def wiener_filter(samples: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """(channels, n) samples with less of the (channels, bins) `noise`. The gains are real: no delay changes."""
-    spectra = spectra_of(samples)
-    _attenuate(spectra.view(np.float32), (1 / (noise + _TINY)).astype(np.float32))
-    return samples_of(spectra, samples.shape[1])
+    """(channels, n) samples with less of the (channels, bins) `noise`. Gains are real, so delays stay."""
+    filtered = np.empty(samples.shape, np.float32)
+    # Channel by channel, to stay in the processor's cache.
+    for channel, own_noise in enumerate(noise):
+        spectra = spectra_of(samples[channel])
+        _attenuate(spectra.view(np.float32), (1 / (own_noise + _TINY)).astype(np.float32))
+        filtered[channel] = samples_of(spectra, samples.shape[1])
+    return filtered
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _attenuate(spectra: np.ndarray, inverse_noise: np.ndarray) -> None:
-    """`spectra` is (channels, frames, 2 * bins), with real and imaginary parts in turn."""
+    """`spectra` is (frames, 2 * bins), with real and imaginary parts in turn."""
     one, kept, fresh = np.float32(1), np.float32(_SMOOTHING), np.float32(1 - _SMOOTHING)
-    for channel in range(len(spectra)):
-        inverse = inverse_noise[channel]
-        cleaned = np.zeros(len(inverse), np.float32)
-        for t in range(spectra.shape[1]):
-            frame = spectra[channel, t]
-            for k in range(len(inverse)):
-                real, imaginary = frame[2 * k], frame[2 * k + 1]
-                posterior = (real * real + imaginary * imaginary) * inverse[k]
-                prior = kept * cleaned[k] + fresh * max(posterior - one, np.float32(0))
-                gain = max(one - one / (one + prior), np.float32(_LEAST_GAIN))
-                cleaned[k] = gain * gain * posterior
-                frame[2 * k], frame[2 * k + 1] = gain * real, gain * imaginary
+    cleaned = np.zeros(len(inverse_noise), np.float32)
+    for t in range(len(spectra)):
+        frame = spectra[t]
+        for k in range(len(inverse_noise)):
+            real, imaginary = frame[2 * k], frame[2 * k + 1]
+            posterior = (real * real + imaginary * imaginary) * inverse_noise[k]
+            prior = kept * cleaned[k] + fresh * max(posterior - one, np.float32(0))
+            gain = max(one - one / (one + prior), np.float32(_LEAST_GAIN))
+            cleaned[k] = gain * gain * posterior
+            frame[2 * k], frame[2 * k + 1] = gain * real, gain * imaginary

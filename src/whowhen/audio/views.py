@@ -1,14 +1,20 @@
 """Audio that is made from other audio as it is read."""
 
+import shutil
+import tempfile
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 
 import numpy as np
 
-from whowhen.audio.stream import BLOCK, Audio
+from whowhen.audio.stream import BLOCK, RATE, Audio
 from whowhen.errors import InputError
 
-_KEPT_BYTES = 32 << 20
+# Bytes.
+_IN_MEMORY, _ON_DISK = 32 << 20, 4 << 30
+_PAUSE, _FADE = RATE // 2, RATE // 100
 
 
 class View(Audio):
@@ -23,38 +29,85 @@ class View(Audio):
 class Selection(View):
     """Some channels of a recording, counted from 0, for reading more than once.
 
-    It keeps the first blocks, so a short recording is decoded once, and so is a long one that is read in
-    full after a look at its opening. `on_block` is called for every block that is read, and may raise.
+    It keeps the opening in memory, so a look at that costs no second decoding.
     """
 
-    def __init__(
-        self, source: Audio, chosen: Sequence[int] | None, on_block: Callable[[], object] = lambda: None
-    ) -> None:
+    def __init__(self, source: Audio, chosen: Sequence[int] | None = None) -> None:
         if chosen and max(chosen) >= source.channels:
             raise InputError(f"{source.origin}: has no channel {max(chosen) + 1}, only {source.channels}")
         self._chosen = list(chosen) if chosen else slice(None)
         self.numbers = np.arange(1, source.channels + 1)[self._chosen]
         """What the user calls each channel."""
         super().__init__(source, len(self.numbers))
-        self._on_block = on_block
-        self._opening: list[np.ndarray] = []
+        self.on_block: Callable[[], object] | None = None
+        """Called for every block that is read. It may raise."""
+        self._room = _IN_MEMORY
+        self._kept = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
+        weakref.finalize(self, self._kept.close)
+        self._lengths: list[int] = []
         self._rest: Iterator[np.ndarray] | None = None
 
+    def keep_all(self) -> None:
+        """Keep the later blocks too, in a nameless temporary file, if that leaves most of the disk free."""
+        with suppress(OSError):
+            room = min(shutil.disk_usage(tempfile.gettempdir()).free // 4, _ON_DISK)
+            if (self.expected_duration or 0) * RATE * self.channels * 4 < room:
+                self._room = max(room, _IN_MEMORY)
+
     def _pieces(self) -> Iterator[np.ndarray]:
-        for block in chain(self._opening[:], self._after_opening()):
-            self._on_block()
+        for block in chain(self._kept_blocks(), self._later_blocks()):
+            if self.on_block:
+                self.on_block()
             yield block
 
-    def _after_opening(self) -> Iterator[np.ndarray]:
-        rest = self._rest or islice(self.source.blocks(), len(self._opening), None)
-        self._rest = rest
+    def _kept_blocks(self) -> Iterator[np.ndarray]:
+        self._kept.seek(0)
+        for length in self._lengths:
+            block = np.empty((self.channels, length), np.float32)
+            self._kept.readinto(block.data)
+            yield block
+
+    def _later_blocks(self) -> Iterator[np.ndarray]:
+        # `_rest` is a decoder that waits just after the kept blocks.
+        rest = self._rest = self._rest or islice(self.source.blocks(), len(self._lengths), None)
         for whole in rest:
-            block = whole[self._chosen]
-            if (len(self._opening) + 1) * 4 * self.channels * BLOCK <= _KEPT_BYTES:
-                self._opening.append(block)
-            else:
+            block = np.ascontiguousarray(whole[self._chosen], np.float32)
+            if self._rest and not self._keep(block):
                 self._rest = None
             yield block
+
+    def _keep(self, block: np.ndarray) -> bool:
+        with suppress(OSError):
+            if self._kept.tell() + block.nbytes <= self._room:
+                self._kept.write(block.data)
+                self._lengths.append(block.shape[1])
+                return True
+        self._room = 0
+        return False
+
+
+class Excerpts(View):
+    """Some stretches of one channel, one after another, with a pause after each."""
+
+    def __init__(self, source: Audio, channel: int, spans: np.ndarray) -> None:
+        """`spans` is (n, 2) sample indices, sorted and disjoint."""
+        super().__init__(source, 1)
+        self._channel, self._spans = channel, spans
+        ends = np.cumsum(np.diff(spans)[:, 0] + _PAUSE)
+        self.starts = np.append(0, ends[:-1])
+        """The sample at which each stretch begins here."""
+        self.expected_duration = float(ends[-1]) / RATE
+
+    def _pieces(self) -> Iterator[np.ndarray]:
+        starts, ends = self._spans.T
+        for first, block in zip(range(0, ends[-1], BLOCK), self.source.blocks(), strict=False):
+            last = first + block.shape[1]
+            for start, end in self._spans[ends.searchsorted(first, "right") : starts.searchsorted(last)]:
+                times = np.arange(max(start, first), min(end, last))
+                fade = np.minimum(np.minimum(times - start, end - times) / _FADE, 1).astype(np.float32)
+                yield (fade * block[self._channel, times[0] - first :][: len(times)])[None]
+                if end <= last:
+                    yield np.zeros((1, _PAUSE), np.float32)
 
 
 def with_margins(blocks: Iterable[np.ndarray], margin: int) -> Iterator[np.ndarray]:

@@ -35,5 +35,6 @@ _CLASSES = {"neural": "NeuralEngine", "gmm": "GmmEngine"}
 def load_engine(options: Options) -> Engine:
     # Imported here, so that nobody waits for the libraries of an engine that they do not use.
     module = importlib.import_module(f"whowhen.engines.{options.engine}")
-    engine: Engine = getattr(module, _CLASSES[options.engine])(options)
-    return engine
+    from whowhen.engines.channels import ChannelEngine
+
+    return ChannelEngine(getattr(module, _CLASSES[options.engine])(options), options)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +25,6 @@ from whowhen.files import write_atomically
 from whowhen.options import Options
 from whowhen.threads import one_blas_thread
 
-PASSES = 2
-"""How often the source is read before the first block of the sum can be made."""
-
 _HOP = round(DELAY_STEP * RATE)
 _WINDOW = 2 * _HOP
 _CANDIDATES = 4
@@ -46,6 +44,7 @@ class Beamformed(Located):
     def __init__(self, source: Selection, options: Options) -> None:
         super().__init__(source, 1)
         self._wiener, self._workers = options.array.wiener, min(options.workers, _MOST_THREADS)
+        source.keep_all()
         with one_blas_thread():
             self._survey = survey = survey_array(source, self._workers)
             working = len(survey.used) > 1
@@ -62,6 +61,8 @@ class Beamformed(Located):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the sum, in the format that the suffix names, and the delays beside it as CSV."""
+        if not self.source.duration:
+            raise InputError(f"{self.origin}: holds no sound")
         write_audio(Path(path), self.blocks())
         rows = ["start," + "".join(f"channel_{number}_ms," for number in self.microphones)]
         if self.delays is not None:
@@ -100,6 +101,9 @@ class Beamformed(Located):
         delays, noisy = self._with_reference(delays), np.insert(noisy, reference, noisy.all(axis=1), axis=1)
 
         def align(samples: np.ndarray, rows: slice) -> tuple[np.ndarray, np.ndarray, slice]:
+            # Only the sum is filtered: delays come out steadier from the sound as it was recorded.
+            if self._wiener:
+                samples = wiener_filter(samples, self._survey.noise)
             starts = _FIRST_WINDOW + _HOP * np.arange(rows.stop - rows.start)
             windows = aligned_windows(samples, starts, delays[rows], _WINDOW)
             return windows, agreement(windows), rows
@@ -116,32 +120,41 @@ class Beamformed(Located):
             yield latest[_HOP:]
 
     def _each_block(self, work: Callable[[np.ndarray, slice], Any]) -> Iterator[Any]:
-        """`work` gets each block, filtered and between its margins, and the rows of `delays` that it spans."""
+        """`work` gets each block, between its margins, and the rows of `delays` that it spans."""
 
-        def filter_and_work(numbered: tuple[int, np.ndarray]) -> Any:
+        def on_block(numbered: tuple[int, np.ndarray]) -> Any:
             index, samples = numbered
             steps, missing = divmod(2 * _MARGIN - samples.shape[1], _HOP)
             samples = np.pad(samples, ((0, 0), (0, missing))) if missing else samples
-            if self._wiener:
-                samples = wiener_filter(samples, self._survey.noise)
             first = index * (BLOCK // _HOP)
             return work(samples, slice(first, first - steps))
 
         blocks = with_margins((block[self._survey.used] for block in self.source.blocks()), _MARGIN)
-        return in_order(filter_and_work, enumerate(blocks), self._workers)
+        return in_order(on_block, enumerate(blocks), self._workers)
 
     def _with_reference(self, delays: np.ndarray) -> np.ndarray:
         return np.insert(delays, self._survey.reference, 0, axis=1)
 
 
 def beamform(
-    audio: AudioLike, *, sample_rate: int | None = None, config: Options | None = None, **options: Any
+    audio: AudioLike,
+    *,
+    sample_rate: int | None = None,
+    progress: Callable[[float], object] | None = None,
+    config: Options | None = None,
+    **options: Any,
 ) -> Beamformed:
-    """Combine the channels of an array's recording. Keywords change single options of `config`."""
+    """Combine the channels of an array's recording. Keywords change single options of `config`.
+
+    `progress` gets the share that is done. Finding the delays is two thirds; reading the result is the rest.
+    """
     chosen = (config or Options()).changed(options)
     source = Selection(open_audio(audio, sample_rate, chosen.track), chosen.array.chosen)
     if source.channels < 2:
         raise InputError(f"{source.origin}: beamforming needs two channels or more, and there is one")
+    if progress:
+        read, blocks = count(1), 3 * ((source.expected_duration or 3600) * RATE // BLOCK + 1)
+        source.on_block = lambda: progress(min(next(read) / blocks, 1.0))
     return Beamformed(source, chosen)
 
 

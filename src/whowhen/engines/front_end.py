@@ -41,5 +41,5 @@ def front_end(audio: Audio, options: Options) -> FrontEnd:
     if options.channels == "array" and audio.channels > 1:
         from whowhen.engines.beamformer import Beamformed
 
-        return FrontEnd(Beamformed(Selection(audio, None), options))
+        return FrontEnd(Beamformed(Selection(audio), options))
     return FrontEnd(audio)

@@ -1,0 +1,71 @@
+"""`whowhen beamform`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from whowhen.audio import MEDIA_SUFFIXES, open_audio
+from whowhen.audio.microphones import MicrophoneFiles
+from whowhen.cli.console import new_app, notice, progress_bar
+from whowhen.cli.option_flags import with_option_flags
+from whowhen.errors import InputError, UsageError
+from whowhen.options.config import Config
+
+app = new_app()
+
+
+@app.command()
+@with_option_flags("track", "threads")
+def beamform(
+    audio: Annotated[
+        list[Path], typer.Argument(metavar="AUDIO...", help="Recordings with several channels.")
+    ],
+    output: Annotated[
+        Path,
+        typer.Option(
+            "-o", "--output", metavar="FILE_OR_DIR", help="An audio file, or a folder for WAV files."
+        ),
+    ],
+    config: Config,
+    mics: Annotated[
+        bool,
+        typer.Option("--mics", help="The files, or those in the folder, are one recording's microphones."),
+    ] = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace output files that exist.")] = False,
+) -> int:
+    """Combine the microphones of an array into one clearer signal, with their delays beside it as CSV."""
+    from whowhen.engines import beamformer
+
+    microphones = MicrophoneFiles(audio, config.options.track) if mics else None
+    names = [microphones.name] if microphones else [path.stem for path in audio]
+    to_file = output.suffix.lower() in MEDIA_SUFFIXES and not output.is_dir()
+    targets = [output if to_file else output / f"{name}.wav" for name in names]
+    _check(targets, microphones.paths if microphones else audio)
+    status = 0
+    for path, target in zip(audio, targets, strict=False):
+        try:
+            for written in (target, beamformer.delays_path(target)):
+                if written.exists() and not force:
+                    raise InputError(f"{written}: exists; --force replaces it")
+            source = microphones or open_audio(path, track=config.options.track)
+            with progress_bar() as draw:
+                result = beamformer.beamform(
+                    source, config=config.options, progress=lambda share, name=source.name: draw(share, name)
+                )
+                result.save(target)
+            for note in result.notes:
+                notice(f"{source.origin}: {note}")
+            status |= not source.complete
+        except InputError as error:
+            notice(str(error))
+            status = 1
+    return status
+
+
+def _check(targets: list[Path], inputs: list[Path]) -> None:
+    if len({str(target).casefold() for target in targets}) < len(targets):
+        raise UsageError("two recordings would get one output file; add --mics if they are one's microphones")
+    for target in filter(Path.exists, targets):
+        if any(path.exists() and target.samefile(path) for path in inputs):
+            raise UsageError(f"{target}: is an input, and will not be replaced")

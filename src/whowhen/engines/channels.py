@@ -1,0 +1,84 @@
+"""Any engine, made to use a recording's channels as `Options.channels` says."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from whowhen.algorithms.channel_levels import emphasised_levels
+from whowhen.audio import RATE, Audio
+from whowhen.audio.stream import BLOCK
+from whowhen.audio.views import Selection
+from whowhen.engines import Engine, Progress
+from whowhen.engines.layout import guess_layout, has_channel_per_talker
+from whowhen.engines.sides import Sides, analyse_sides, assign_sides, find_own_spans
+from whowhen.options import Options
+from whowhen.turns import Diarization
+
+# The share of the progress that two passes over the channels take, before the engine starts.
+_PREPARATION = 0.25
+
+
+class ChannelEngine:
+    def __init__(self, engine: Engine, options: Options) -> None:
+        self._engine, self._options = engine, options
+        self.models = engine.models
+
+    def analyse(self, audio: Audio, speech: np.ndarray | None, progress: Progress) -> Any:
+        options = self._options
+        layout: str = options.channels
+        if options.array.use is None and (audio.channels == 1 or layout == "mix"):
+            return self._engine.analyse(audio, speech, progress)
+        selection = Selection(audio, options.array.chosen)
+        if selection.channels == 1:
+            layout = "mix"
+        if layout == "auto":
+            with _reporting(selection, progress, 0):
+                layout = guess_layout(selection)
+
+        def after_preparation(seconds: float) -> None:
+            progress(_PREPARATION * (selection.duration or 0) + (1 - _PREPARATION) * seconds)
+
+        if layout == "array":
+            from whowhen.engines.beamformer import Beamformed
+
+            with _reporting(selection, progress, _PREPARATION / 2):
+                summed = Beamformed(selection, options)
+            if summed.microphones:
+                audio.note(f"beamformed {len(summed.microphones)} microphones")
+            return self._engine.analyse(summed, speech, after_preparation)
+        if layout == "speakers":
+            with _reporting(selection, progress, _PREPARATION / 2):
+                spans = self._own_spans(selection)
+            if len(spans) > 1:
+                return analyse_sides(self._engine, selection, spans, speech, after_preparation)
+            return self._engine.analyse(selection, speech, after_preparation)
+        return self._engine.analyse(selection, speech, progress)
+
+    def assign(self, analysis: Any, options: Options) -> Diarization:
+        if isinstance(analysis, Sides):
+            return assign_sides(self._engine, analysis, options)
+        return self._engine.assign(analysis, options)
+
+    def _own_spans(self, selection: Selection) -> dict[int, np.ndarray]:
+        selection.keep_all()
+        levels = np.hstack(
+            [np.zeros((selection.channels, 0), "f4"), *map(emphasised_levels, selection.blocks())]
+        )
+        # The guess was made from the opening, and the rest must bear it out.
+        if not levels.size or (self._options.channels == "auto" and not has_channel_per_talker(levels)):
+            return {}
+        return find_own_spans(selection, levels, self._options.workers)
+
+
+@contextmanager
+def _reporting(selection: Selection, progress: Progress, share: float) -> Iterator[None]:
+    """Count each second that is read as `share` of one, which also lets the caller cancel."""
+    blocks = count(1)
+    selection.on_block = lambda: progress(share * next(blocks) * BLOCK / RATE)
+    try:
+        yield
+    finally:
+        selection.on_block = None

@@ -1,0 +1,151 @@
+"""A channel per person, or per side of a call: each is diarized without what leaks in from the others."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from whowhen.audio import RATE
+from whowhen.audio.views import Excerpts, Selection, with_margins
+from whowhen.engines import Engine, Progress
+from whowhen.engines.parallel import in_order
+from whowhen.engines.side_hints import SEPARATOR, combined, merged_down_to, split_up_to
+from whowhen.intervals import covered, union
+from whowhen.options import Options
+from whowhen.turns import Diarization, Turn
+
+_SLIVER = 1e-3
+
+
+@dataclass(frozen=True)
+class Side:
+    number: int
+    """The channel, counted from 1."""
+    spans: np.ndarray
+    """The (n, 2) seconds that the engine heard."""
+    starts: np.ndarray
+    """When each of them began for the engine."""
+    findings: Any
+
+    def placed(self, result: Diarization) -> Diarization:
+        """The engine's result on the recording's clock, with the channel in each label."""
+        heard = np.column_stack([self.starts, self.starts + np.diff(self.spans)[:, 0]])
+        exclusive = _cut(result.exclusive().turns, heard, self.spans)
+        moved = replace(result, turns=_cut(result.turns, heard, self.spans), exclusive_turns=exclusive)
+        return moved.renamed({name: f"{self.number}{SEPARATOR}{name}" for name in result.speakers})
+
+
+@dataclass(frozen=True)
+class Sides:
+    sides: tuple[Side, ...]
+    speech: np.ndarray | None
+
+
+def find_own_spans(audio: Selection, levels: np.ndarray, workers: int) -> dict[int, np.ndarray]:
+    """The (n, 2) samples to listen to, for each channel that has any sound of its own."""
+    from whowhen.algorithms.channel_levels import balancing_gains
+    from whowhen.algorithms.leakage import ECHO_FRAMES, own_and_total_energy, own_spans
+    from whowhen.algorithms.spectra import HOP
+
+    gains = balancing_gains(levels)
+
+    def energies(samples: np.ndarray) -> np.ndarray:
+        return own_and_total_energy(samples, gains)[..., ECHO_FRAMES : -ECHO_FRAMES - 1]
+
+    blocks = with_margins(audio.blocks(), ECHO_FRAMES * HOP)
+    own, total = np.concatenate(list(in_order(energies, blocks, workers)), axis=2)
+    length = round((audio.duration or 0) * RATE)
+    return {n: np.minimum(spans, length) for n, spans in enumerate(own_spans(own, total)) if len(spans)}
+
+
+def analyse_sides(
+    engine: Engine,
+    audio: Selection,
+    spans: dict[int, np.ndarray],
+    speech: np.ndarray | None,
+    progress: Progress,
+) -> Sides:
+    """The engine hears only each channel's own stretches, so eight headsets cost little more than one."""
+    parts = {channel: Excerpts(audio, channel, own) for channel, own in spans.items()}
+    scale = (audio.duration or 0) / sum(part.expected_duration or 0 for part in parts.values())
+    sides, done = [], 0.0
+
+    def report(seconds: float) -> None:
+        progress(scale * (done + seconds))
+
+    for channel, part in parts.items():
+        findings = engine.analyse(part, None, report)
+        sides.append(Side(int(audio.numbers[channel]), spans[channel] / RATE, part.starts / RATE, findings))
+        done += part.expected_duration or 0
+    return Sides(tuple(sides), None if speech is None else union(np.clip(speech, 0, audio.duration)))
+
+
+def assign_sides(engine: Engine, analysis: Sides, options: Options) -> Diarization:
+    def on_side(index: int, least: int | None = None) -> Diarization:
+        side = analysis.sides[index]
+        hints = {"speakers": None, "min_speakers": least, "max_speakers": None}
+        result = side.placed(engine.assign(side.findings, options.model_copy(update=hints)))
+        return result if analysis.speech is None else _within(result, analysis.speech)
+
+    least, most = options.speaker_range
+    results = split_up_to([on_side(index) for index in range(len(analysis.sides))], least, on_side)
+    if analysis.speech is not None:
+        results = _filled(results, analysis.sides, analysis.speech)
+    result = merged_down_to(combined(results), most)
+    homes = [speaker.partition(SEPARATOR)[0] for speaker in result.speakers]
+    counts = ", ".join(f"{homes.count(home)} on channel {home}" for home in sorted(set(homes), key=int))
+    notes = (f"diarized each channel alone; speakers: {counts}",) if counts else ()
+    exclusive = Diarization(result.exclusive().turns).exclusive().turns
+    return replace(result, exclusive_turns=exclusive, notes=(*result.notes, *notes))
+
+
+def _cut(turns: Iterable[Turn], spans: np.ndarray, moved_to: np.ndarray) -> tuple[Turn, ...]:
+    """The parts of the turns that lie in `spans`, each moved along with its span."""
+    starts, ends = np.ascontiguousarray(spans.T)
+    parts = []
+    for turn in turns:
+        for index in range(ends.searchsorted(turn.start, "right"), starts.searchsorted(turn.end)):
+            shift = moved_to[index, 0] - starts[index]
+            start, end = np.clip([turn.start + shift, turn.end + shift], *moved_to[index]).tolist()
+            if end - start > _SLIVER:
+                parts.append(turn._replace(start=start, end=end))
+    return tuple(parts)
+
+
+def _within(result: Diarization, speech: np.ndarray) -> Diarization:
+    exclusive = _cut(result.exclusive().turns, speech, speech)
+    return replace(result, turns=_cut(result.turns, speech, speech), exclusive_turns=exclusive)
+
+
+def _filled(results: list[Diarization], sides: tuple[Side, ...], speech: np.ndarray) -> list[Diarization]:
+    """Give the speech that nobody has yet to the nearest turn on the channel that sounds nearest."""
+    named = union([turn[:2] for result in results for turn in result])
+    edges = np.union1d(speech, named)
+    pieces = np.column_stack([edges[:-1], edges[1:]])
+    middles = pieces.mean(axis=1)
+    gaps = pieces[covered(speech, middles) & ~covered(named, middles)]
+    times = [np.array([turn[:2] for turn in result]).reshape(-1, 2) for result in results]
+    added: list[list[Turn]] = [[] for _ in results]
+    for start, end in gaps.tolist():
+        middle = (start + end) / 2
+        index = min(
+            range(len(sides)),
+            key=lambda n: (
+                not len(times[n]),
+                _distances(sides[n].spans, middle).min(),
+                _distances(times[n], middle).min(initial=np.inf),
+            ),
+        )
+        nearest = Turn(0, 0, f"{sides[index].number}{SEPARATOR}", 0.0)
+        if len(times[index]):
+            nearest = results[index].turns[_distances(times[index], middle).argmin()]
+        added[index].append(nearest._replace(start=start, end=end))
+    return [
+        replace(result, turns=(*result, *more), exclusive_turns=(*result.exclusive(), *more)).bridged(0)
+        for result, more in zip(results, added, strict=True)
+    ]
+
+
+def _distances(spans: np.ndarray, time: float) -> np.ndarray:
+    return np.abs(np.clip(time, spans[:, 0], spans[:, 1]) - time)
