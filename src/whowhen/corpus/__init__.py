@@ -1,0 +1,64 @@
+"""Labelled recordings: the one corpus type behind scoring, comparing, tuning and training."""
+
+import logging
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from whowhen.corpus.folder import audio_beside, from_folder
+from whowhen.corpus.pairing import Entry, entries_at, paired, regions_at
+from whowhen.corpus.recording import Corpus, Recording
+from whowhen.errors import InputError
+
+__all__ = ["Corpus", "CorpusLike", "Recording", "load_corpus"]
+
+CorpusLike = Corpus | str | os.PathLike[str]
+_DATABASE = re.compile(r"(.*\.ya?ml)(?::([^/\\]*))?", re.IGNORECASE)
+_log = logging.getLogger(__name__)
+
+
+def load_corpus(source: CorpusLike, uem: str | os.PathLike[str] | None = None) -> Corpus:
+    """Load a folder, a label file, or a pyannote protocol's subset such as `database.yml:MyProtocol.test`.
+
+    `uem` is a UEM file, or a folder of them, that replaces the corpus's own scored regions.
+    """
+    corpus = source if isinstance(source, Corpus) else _loaded(os.fspath(source))
+    return corpus if uem is None else _with_regions(corpus, Path(uem))
+
+
+def _loaded(source: str) -> Corpus:
+    if Path(source).is_dir():
+        corpus = from_folder(Path(source))
+    elif database := _DATABASE.fullmatch(source):
+        from whowhen.corpus.database import from_database
+
+        corpus = from_database(Path(database[1]), database[2] or "")
+    else:
+        corpus = _from_label_file(Path(source))
+    for problem in corpus.problems:
+        _log.warning("%s", problem)
+    if not corpus.recordings:
+        raise InputError(f"{source}: holds no labelled recording that can be read")
+    return corpus
+
+
+def _from_label_file(path: Path) -> Corpus:
+    entries, _ = entries_at(path)
+    audio = audio_beside(path) if len(entries) == 1 else None
+    return Corpus(tuple(Recording(entry.name, entry.labels, audio) for entry in entries), str(path))
+
+
+def _with_regions(corpus: Corpus, path: Path) -> Corpus:
+    regions = regions_at(path)
+    found = paired([Entry(r.name, r.reference) for r in corpus], regions, lone_pair=path.is_file())
+    if not found:
+        raise InputError(f"{path}: names none of the recordings in {corpus.source}")
+    recordings = []
+    for recording in corpus:
+        if recording.name in found:
+            recordings.append(replace(recording, uem=found[recording.name].labels.speech()))
+        else:
+            _log.warning("%s: has no region for %s, so all of it is scored", path, recording.name)
+            recordings.append(replace(recording, uem=None))
+    return replace(corpus, recordings=tuple(recordings))

@@ -1,0 +1,121 @@
+"""A corpus from a protocol in pyannote's `database.yml`."""
+
+import glob
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from whowhen.corpus.recording import Corpus, Recording, some_of
+from whowhen.errors import InputError, UsageError
+from whowhen.formats import read, read_all
+from whowhen.formats.text import line_error, read_text
+from whowhen.turns import Diarization
+
+_TASK = "SpeakerDiarization"
+_SUBSETS = ("train", "development", "test")
+# Protocols of this database join subsets of the others.
+_META = "X"
+
+
+def from_database(path: Path, wanted: str) -> Corpus:
+    """`wanted` is `Database.SpeakerDiarization.Protocol.subset`, or enough of its parts to tell which."""
+    try:
+        registry = _Registry(path)
+        parts = set(filter(None, wanted.split(".")))
+        fitting = [key for key in registry.subsets if parts <= set(key.split("."))]
+        if len(fitting) != 1:
+            there = some_of(fitting or list(registry.subsets)) or "none"
+            raise UsageError(f"{path}: name one subset, as in {path.name}:PROTOCOL.test; there are: {there}")
+        recordings = {recording.name: recording for recording in registry.recordings(fitting[0])}
+    except (AttributeError, LookupError, TypeError, RecursionError) as error:
+        raise InputError(f"{path}: is not laid out as a pyannote database ({error})") from None
+    return Corpus(tuple(recordings.values()), f"{path}:{fitting[0]}")
+
+
+class _Registry:
+    """A YAML file and those that it requires. Relative paths start from the file that holds them."""
+
+    def __init__(self, path: Path) -> None:
+        self.subsets: dict[str, tuple[Path, dict[str, Any]]] = {}
+        self._audio: dict[str, tuple[Path, list[str]]] = {}
+        self._loaded: set[Path] = set()
+        self._load(path)
+
+    def _load(self, path: Path) -> None:
+        if path.resolve() in self._loaded:
+            return
+        self._loaded.add(path.resolve())
+        try:
+            # Every scalar stays text, so that a protocol may be called 2019 or "no".
+            config = yaml.load(read_text(path), yaml.BaseLoader) or {}
+        except yaml.YAMLError as error:
+            mark = getattr(error, "problem_mark", None)
+            cause = getattr(error, "problem", "a character is not allowed")
+            raise line_error(path, mark.line + 1 if mark else 1, f"is not valid YAML: {cause}") from None
+        for required in _listed(config.get("Requirements")):
+            self._load(_from(path, required))
+        for database, patterns in (config.get("Databases") or {}).items():
+            self._audio[database] = path, _listed(patterns)
+        for database, tasks in (config.get("Protocols") or {}).items():
+            for protocol, subsets in tasks.get(_TASK, {}).items():
+                for subset in filter(subsets.get, _SUBSETS):
+                    self.subsets[f"{database}.{_TASK}.{protocol}.{subset}"] = path, subsets[subset]
+
+    def recordings(self, key: str) -> Iterator[Recording]:
+        path, entry = self.subsets[key]
+        database, subset = key.partition(".")[0], key.rpartition(".")[2]
+        if database == _META:
+            for protocol, subsets in entry.items():
+                for part in _listed(subsets):
+                    for recording in self.recordings(f"{protocol}.{part}"):
+                        domain = recording.domain or protocol.partition(".")[0]
+                        name = f"{protocol.partition('.')[0]}/{recording.name}"
+                        yield replace(recording, name=name, domain=domain)
+            return
+        read_shared = cache(read_all)
+        domains = dict(_words(_from(path, entry["domain"]))) if "domain" in entry else {}
+        for uri, _ in _words(_from(path, entry.get("uri") or entry["uris"])):
+            fields = {"uri": uri, "database": database, "subset": subset}
+            reference = _labels(path, entry["annotation"], fields, read_shared) or Diarization(name=uri)
+            uem: np.ndarray | None = None
+            if entry.get("annotated"):
+                uem = (_labels(path, entry["annotated"], fields, read_shared) or Diarization()).speech()
+            yield Recording(uri, reference, self._find_audio(database, fields), uem, domains.get(uri, ""))
+
+    def _find_audio(self, database: str, fields: dict[str, str]) -> Path | None:
+        path, patterns = self._audio.get(database, (Path(), []))
+        for pattern in patterns:
+            # The asterisk is the only wildcard, so brackets in a name stay brackets.
+            wild = glob.escape(str(_from(path, pattern, fields))).replace("[*]", "*")
+            if found := sorted(glob.glob(wild, recursive=True)):  # noqa: PTH207
+                return Path(found[0])
+        return None
+
+
+def _labels(
+    path: Path, template: str, fields: dict[str, str], read_shared: Callable[[Path], dict[str, Diarization]]
+) -> Diarization | None:
+    file = _from(path, template, fields)
+    return read(file, fields["uri"]) if "{uri}" in template else read_shared(file).get(fields["uri"])
+
+
+def _from(path: Path, template: str, fields: dict[str, str] | None = None) -> Path:
+    for field, value in (fields or {}).items():
+        template = template.replace(f"{{{field}}}", value)
+    return path.parent / Path(template).expanduser()
+
+
+def _words(path: Path) -> Iterator[tuple[str, str]]:
+    """The first word of each line, and the rest."""
+    for line in read_text(path).splitlines():
+        if words := line.split():
+            yield words[0], " ".join(words[1:])
+
+
+def _listed(value: Any) -> list[str]:
+    return value if isinstance(value, list) else [value] if value else []

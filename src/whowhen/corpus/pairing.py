@@ -1,0 +1,135 @@
+"""Finding label files, and telling which files belong to the same recording."""
+
+import logging
+import os
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from whowhen.errors import InputError
+from whowhen.formats import LABEL_FORMATS, read_all, uem
+from whowhen.formats.text import token
+from whowhen.turns import Diarization
+
+# Folders that sort files by kind, as many corpora do. They are no part of a recording's name.
+_BY_KIND = {"audio", "wav", "flac", "mp3", "rttm", "uem", "label", "reference", "textgrid", "annotation"}
+# Notes, transcripts and tables of metadata have these suffixes too.
+_GENERAL_SUFFIXES = {".json", ".csv", ".tsv", ".txt"}
+_log = logging.getLogger(__name__)
+
+
+class Entry(NamedTuple):
+    """A name that a file goes by, with what it holds."""
+
+    name: str
+    labels: Diarization = Diarization(name="")
+    path: Path | None = None
+
+
+def files_under(folder: Path) -> list[Path]:
+    found = []
+    for parent, subfolders, names in os.walk(folder):
+        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+        found += [Path(parent, name) for name in names if not name.startswith(".")]
+    return sorted(found)
+
+
+def name_in(folder: Path, path: Path, stem: str | None = None) -> str:
+    parts = [
+        part for part in path.parent.relative_to(folder).parts if part.lower().rstrip("s") not in _BY_KIND
+    ]
+    return "/".join([*parts, stem or path.stem])
+
+
+def entries_at(
+    path: Path, expected: Collection[str] = (), suffixes: Iterable[str] = LABEL_FORMATS
+) -> tuple[list[Entry], list[str]]:
+    """The recordings in a label file or under a folder, and why any file in the folder cannot be read.
+
+    Where names are `expected`, a text file of another name need not be labels, and is skipped if it is not.
+    """
+    if not path.is_dir():
+        return [Entry(name, labels, path) for name, labels in read_all(path).items()], []
+    rank = {suffix: place for place, suffix in enumerate(suffixes)}
+    files = [file for file in files_under(path) if file.suffix.lower() in rank]
+    stems = {_spelling(name.rpartition("/")[2]) for name in expected}
+    stems |= {_spelling(file.stem) for file in files if file.suffix.lower() not in _GENERAL_SUFFIXES}
+    entries: dict[str, Entry] = {}
+    seen: dict[str, Path] = {}
+    problems = []
+    for file in sorted(files, key=lambda file: rank[file.suffix.lower()]):
+        # Of one recording's files in several formats, the best is read, and the rest may be anything.
+        if seen.setdefault(name := name_in(path, file), file).suffix != file.suffix or (
+            name in entries and file.suffix.lower() in _GENERAL_SUFFIXES
+        ):
+            continue
+        optional = bool(stems) and _spelling(file.stem) not in stems
+        try:
+            recordings = read_all(file)
+        except InputError as error:
+            if optional:
+                _log.info("not taken as labels: %s", error)
+            else:
+                problems.append(str(error))
+            continue
+        for own_name, labels in recordings.items():
+            entry = Entry(name_in(path, file, own_name) if len(recordings) > 1 else name, labels, file)
+            if (labels or not optional) and (first := entries.setdefault(entry.name, entry)) is not entry:
+                _log.warning("%s: skipping %s, which %s labels too", file, entry.name, first.path)
+    return sorted(entries.values(), key=lambda entry: entry.name), problems
+
+
+def regions_at(path: Path) -> list[Entry]:
+    """The UEMs in a file or under a folder. A broken one stops the work, as any score would be wrong."""
+    if not path.is_dir():
+        return [Entry(name, regions, path) for name, regions in uem.parse(path).items()]
+    entries, problems = entries_at(path, suffixes=[".uem"])
+    if problems:
+        raise InputError(problems[0])
+    return entries
+
+
+def paired(wanted: Sequence[Entry], offered: Sequence[Entry], lone_pair: bool = False) -> dict[str, Entry]:
+    """The offered entry for each wanted name: by whole name, else by a stem or inner id that is unique.
+
+    With `lone_pair`, one entry on each side belong together whatever they are called.
+    """
+    if lone_pair and len(wanted) == len(offered) == 1:
+        return {wanted[0].name: offered[0]}
+    free = dict(enumerate(offered))
+    found: dict[str, Entry] = {}
+    for aliases in (_exact_name, _whole_name, _stem, _stem_and_id):
+        wanted_count = Counter(alias for entry in wanted for alias in aliases(entry))
+        offered_count = Counter(alias for entry in offered for alias in aliases(entry))
+        places = {alias: place for place, entry in free.items() for alias in aliases(entry)}
+        for entry in wanted:
+            for alias in aliases(entry):
+                unique = wanted_count[alias] == offered_count[alias] == 1
+                if entry.name not in found and unique and places.get(alias) in free:
+                    found[entry.name] = free.pop(places[alias])
+        if not free or len(found) == len(wanted):
+            break
+    return found
+
+
+def _spelling(name: str) -> str:
+    """RTTM has no spaces, and macOS stores accents apart from their letters."""
+    return unicodedata.normalize("NFC", token(name)).casefold()
+
+
+def _exact_name(entry: Entry) -> list[str]:
+    return [entry.name]
+
+
+def _whole_name(entry: Entry) -> list[str]:
+    return [_spelling(entry.name)]
+
+
+def _stem(entry: Entry) -> list[str]:
+    return [_spelling(entry.name.rpartition("/")[2])]
+
+
+def _stem_and_id(entry: Entry) -> list[str]:
+    return list(dict.fromkeys(_stem(entry) + ([_spelling(entry.labels.name)] if entry.labels.name else [])))

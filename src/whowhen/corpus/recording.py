@@ -1,0 +1,65 @@
+"""A labelled recording, and a set of them."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from whowhen.errors import InputError
+from whowhen.turns import Diarization
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    name: str
+    """Unique in its corpus: in a folder, the path from there with no suffix."""
+    reference: Diarization
+    audio: Path | None = None
+    uem: np.ndarray | None = None
+    """The labelled part as sorted, disjoint (n, 2) seconds; None if all of it is labelled."""
+    domain: str = ""
+
+    @cached_property
+    def duration(self) -> float | None:
+        """Seconds, by the audio's header or else by the label file, where either tells."""
+        if self.audio:
+            from whowhen.audio import open_audio
+
+            try:
+                return open_audio(self.audio).expected_duration or self.reference.duration
+            except InputError as error:
+                _log.warning("%s", error)
+        return self.reference.duration
+
+
+@dataclass(frozen=True, eq=False)
+class Corpus:
+    recordings: tuple[Recording, ...]
+    source: str = "memory"
+    """Where it came from, for reports to state."""
+    problems: tuple[str, ...] = ()
+    """Why any label file could not be read. Its recordings are left out."""
+
+    def __iter__(self) -> Iterator[Recording]:
+        return iter(self.recordings)
+
+    def __len__(self) -> int:
+        return len(self.recordings)
+
+    def with_audio(self) -> "Corpus":
+        """The recordings that a system can run on."""
+        kept = tuple(recording for recording in self if recording.audio)
+        if not kept:
+            raise InputError(f"{self.source}: has labels, but no audio files of the same names")
+        if silent := [recording.name for recording in self if not recording.audio]:
+            _log.warning("%s: left out for lack of audio: %s", self.source, some_of(silent))
+        return replace(self, recordings=kept)
+
+
+def some_of(names: list[str], most: int = 10) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -1,0 +1,223 @@
+"""The errors of one output against its reference.
+
+Time is cut at every boundary into cells in which nothing changes, so DER is exact, and the work grows
+with the number of turns alone.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from whowhen.errors import InputError, UsageError
+from whowhen.evaluation.matching import best_matching
+from whowhen.evaluation.tally import Detection, Tally
+from whowhen.intervals import runs, union
+from whowhen.turns import Diarization
+
+MAX_PAIRS = 20_000_000
+_JER_FRAME = 0.01
+# Seconds. A shorter cell is only the rounding between two boundaries that meet.
+_SLIVER = 1e-8
+
+
+@dataclass(frozen=True)
+class Protocol:
+    collar: float = 0.0
+    """Seconds left unscored on each side of a reference boundary, as in md-eval."""
+    skip_overlap: bool = False
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.collar < math.inf:
+            raise UsageError(f"the collar must be zero or more seconds, not {self.collar}")
+
+
+STRICT = Protocol()
+
+
+def score(
+    reference: Diarization,
+    output: Diarization,
+    protocol: Protocol = STRICT,
+    uem: ArrayLike | None = None,
+    duration: float | None = None,
+) -> Tally:
+    """Score one recording: all of it, or the (start, end) regions of `uem`.
+
+    Its `duration` changes no error, but adds the silence after the last turn to the true negatives.
+    """
+    return Overlay(reference, output, protocol, uem, duration).tally()
+
+
+class _Turns(NamedTuple):
+    names: list[str]
+    speaker: np.ndarray
+    times: np.ndarray
+
+    @classmethod
+    def of(cls, labels: Diarization) -> "_Turns":
+        starts, ends, speakers, _ = zip(*labels.turns, strict=True) if labels.turns else ((),) * 4
+        number = {name: index for index, name in enumerate(dict.fromkeys(speakers))}
+        speaker = np.fromiter(map(number.__getitem__, speakers), int, len(speakers))
+        times = np.array((starts, ends), float).T
+        # Other scorers add RTTM's start and duration, and the sum's last bit can decide a frame of JER.
+        times[:, 1] = times[:, 0] + (times[:, 1] - times[:, 0]).round(9)
+        real = times[:, 1] > times[:, 0]
+        return cls(list(number), speaker[real], times[real])
+
+
+class _Side:
+    """The reference or the output as spans of cells, sorted by start. No speaker overlaps themself."""
+
+    def __init__(self, names: list[str], speaker: np.ndarray, turns: np.ndarray, cells: int) -> None:
+        self.names, self.turns = names, turns
+        # Laid end to end, all speakers are merged in one pass.
+        merged = union(turns + speaker[:, None] * (cells + 1)).astype(int)
+        merged = merged[np.argsort(merged[:, 0] % (cells + 1))]
+        self.speaker, self.spans = merged[:, 0] // (cells + 1), merged % (cells + 1)
+        self.talking = _depth(self.spans, cells)
+
+    def totals(self, clock: np.ndarray) -> np.ndarray:
+        return np.bincount(self.speaker, _lengths(self.spans, clock), len(self.names))
+
+
+class Overlay:
+    """An output laid over its reference."""
+
+    def __init__(
+        self,
+        reference: Diarization,
+        output: Diarization,
+        protocol: Protocol = STRICT,
+        uem: ArrayLike | None = None,
+        duration: float | None = None,
+    ) -> None:
+        ref, out = _Turns.of(reference), _Turns.of(output)
+        end = max(duration or 0.0, ref.times.max(initial=0), out.times.max(initial=0))
+        regions = union([0, end] if uem is None else uem)
+        boundaries = ref.times.reshape(-1, 1) if protocol.collar else np.empty((0, 1))
+        collars = union(boundaries + np.array([-protocol.collar, protocol.collar]))
+        self._edges = np.sort(np.concatenate([ref.times, out.times, regions, collars, [[0, 0]]], axis=None))
+        self._edges = self._edges[np.diff(self._edges, append=np.inf) > 0]
+        cells, place = len(self._edges) - 1, self._edges.searchsorted
+        self._ref = _Side(ref.names, ref.speaker, place(ref.times), cells)
+        self._out = _Side(out.names, out.speaker, place(out.times), cells)
+        self._labelled = _depth(place(regions), cells) > 0
+        self._outside_collars = self._labelled & (_depth(place(collars), cells) == 0)
+        self._scored = self._outside_collars & ((self._ref.talking < 2) | (not protocol.skip_overlap))
+        self._pair, self._shared = _meetings(self._ref, self._out, reference.name)
+        self._seconds = np.diff(self._edges)
+        self._seconds[self._seconds < _SLIVER] = 0
+        self._together = self._time_together(_clock(self._seconds * self._scored))
+        self._matched = best_matching(self._together)
+
+    def mapping(self) -> dict[str, str]:
+        """The reference speaker that each output speaker stands for, if any."""
+        pairs = zip(*self._matched, strict=True)
+        return {self._out.names[o]: self._ref.names[r] for r, o in pairs if self._together[r, o] > 0}
+
+    def speaker_matrix(self) -> tuple[list[str], list[str], np.ndarray]:
+        """The reference's speakers, the output's, and the scored seconds that each pair shares."""
+        return self._ref.names, self._out.names, self._together
+
+    def spans(self) -> dict[str, np.ndarray]:
+        """Where each kind of error lies, and what is not scored, as (n, 2) seconds."""
+        masks = {kind: (count > 0) & self._scored for kind, count in self._errors().items()}
+        masks["unscored"] = ~self._scored
+        return {
+            kind: union(self._edges[runs(mask & (self._seconds > 0))], gap=_SLIVER)
+            for kind, mask in masks.items()
+        }
+
+    def tally(self) -> Tally:
+        ref, out = self._ref, self._out
+        scored, labelled = self._seconds * self._scored, _clock(self._seconds * self._labelled)
+        present = ref.totals(labelled) > 0
+        speakers, found = int(present.sum()), int((out.totals(labelled) > 0).sum())
+        errors = {kind: float(scored @ count) for kind, count in self._errors().items()}
+        return Tally(
+            scored_seconds=float(scored @ ref.talking),
+            miss_seconds=errors["miss"],
+            false_alarm_seconds=errors["false_alarm"],
+            confusion_seconds=errors["confusion"],
+            jaccard_errors=self._jaccard_errors(present),
+            files=1,
+            reference_speakers=speakers,
+            output_speakers=found,
+            miscounted_speakers=abs(found - speakers),
+            counted_right=int(found == speakers),
+            reference_turns=int((_lengths(ref.turns, labelled) > 0).sum()),
+            output_turns=int((_lengths(out.turns, labelled) > 0).sum()),
+            speech=self._detection(at_least=1),
+            overlap=self._detection(at_least=2),
+        )
+
+    def _errors(self) -> dict[str, np.ndarray]:
+        """How many speakers are wrong in each cell, by kind."""
+        is_matched = np.zeros(self._together.shape, bool)
+        is_matched[self._matched] = True
+        right = _depth(self._shared[is_matched.ravel()[self._pair]], len(self._seconds))
+        both = np.minimum(self._ref.talking, self._out.talking)
+        return {
+            "miss": self._ref.talking - both,
+            "false_alarm": self._out.talking - both,
+            "confusion": both - right,
+        }
+
+    def _time_together(self, clock: np.ndarray) -> np.ndarray:
+        shape = len(self._ref.names), len(self._out.names)
+        return np.bincount(self._pair, _lengths(self._shared, clock), math.prod(shape)).reshape(shape)
+
+    def _jaccard_errors(self, present: np.ndarray) -> float:
+        """As DIHARD's scorer has it: on 10 ms frames, with its own mapping, no collar, and overlap scored."""
+        nearest = np.rint(self._edges / _JER_FRAME)
+        frames = _clock(np.diff(nearest + (nearest * _JER_FRAME < self._edges)) * self._labelled)
+        both = self._time_together(frames)
+        either = self._ref.totals(frames)[:, None] + self._out.totals(frames) - both
+        # A speaker who falls between two frames differs in nothing from another who does.
+        similarity = np.divide(both, either, out=np.ones(both.shape), where=either > 0)[present]
+        return float(len(similarity) - similarity[best_matching(similarity)].sum())
+
+    def _detection(self, at_least: int) -> Detection:
+        outcome = 2 * (self._out.talking < at_least) + (self._ref.talking < at_least)
+        return Detection(*map(float, np.bincount(outcome, self._seconds * self._outside_collars, 4)))
+
+
+def _depth(spans: np.ndarray, cells: int) -> np.ndarray:
+    """How many spans cover each cell."""
+    opened, closed = (np.bincount(edge, minlength=cells + 1) for edge in spans.T)
+    return np.cumsum(opened - closed)[:-1]
+
+
+def _clock(weights: np.ndarray) -> np.ndarray:
+    """The weight that has passed at each edge."""
+    return np.concatenate([[0.0], np.cumsum(weights)])
+
+
+def _lengths(spans: np.ndarray, clock: np.ndarray) -> np.ndarray:
+    return clock[spans[:, 1]] - clock[spans[:, 0]]
+
+
+def _meetings(ref: _Side, out: _Side, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """For each reference span and output span that meet: their speakers' flat index, and the shared cells.
+
+    Of two spans that meet, one starts within the other.
+    """
+    later_out = out.spans[:, 0].searchsorted(ref.spans)
+    later_ref = ref.spans[:, 0].searchsorted(out.spans + np.array([1, 0]))
+    if max(np.diff(later_out).sum() + np.diff(later_ref).sum(), len(ref.names) * len(out.names)) > MAX_PAIRS:
+        raise InputError(f"{name}: has over {MAX_PAIRS:,} pairs of speakers, or of turns that overlap")
+    (ref_first, out_second), (out_first, ref_second) = _expanded(later_out), _expanded(later_ref)
+    r, o = np.concatenate([ref_first, ref_second]), np.concatenate([out_second, out_first])
+    starts = np.maximum(ref.spans[r, 0], out.spans[o, 0])
+    ends = np.minimum(ref.spans[r, 1], out.spans[o, 1])
+    return ref.speaker[r] * len(out.names) + out.speaker[o], np.column_stack([starts, ends])
+
+
+def _expanded(ranges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each (range's row, member of that range)."""
+    sizes = ranges[:, 1] - ranges[:, 0]
+    rows = np.repeat(np.arange(len(ranges)), sizes)
+    return rows, np.arange(len(rows)) + (ranges[:, 1] - np.cumsum(sizes))[rows]

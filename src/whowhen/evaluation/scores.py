@@ -1,0 +1,160 @@
+"""Scores of a whole corpus: by file, by domain and pooled."""
+
+import logging
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from whowhen.corpus import Corpus, CorpusLike, Recording, load_corpus
+from whowhen.corpus.pairing import Entry, entries_at, paired
+from whowhen.corpus.recording import some_of
+from whowhen.evaluation import noise
+from whowhen.evaluation.metrics import STRICT, Protocol, score
+from whowhen.evaluation.tally import Tally
+from whowhen.turns import Diarization
+
+REPORT_VERSION = 1
+OutputsLike = Mapping[str, Diarization] | str | os.PathLike[str]
+Item = TypeVar("Item")
+_log = logging.getLogger(__name__)
+
+
+class FileScore(NamedTuple):
+    recording: Recording
+    output: Diarization | None
+    tally: Tally
+    flags: tuple[str, ...]
+    """What looks wrong with the output as a whole."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    corpus: Corpus
+    protocol: Protocol
+    files: tuple[FileScore, ...]
+    problems: tuple[str, ...] = ()
+    """Why any reference or output could not be read or made."""
+
+    @property
+    def tallies(self) -> list[Tally]:
+        return [file.tally for file in self.files]
+
+    @property
+    def total(self) -> Tally:
+        return sum(self.tallies, Tally())
+
+    @property
+    def domains(self) -> dict[str, list[Tally]]:
+        return by_domain(self.corpus, self.tallies)
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "version": REPORT_VERSION,
+            "protocol": protocol_record(self.protocol, self.corpus),
+            "total": _pooled(self.tallies),
+            "domains": [{"name": name} | _pooled(tallies) for name, tallies in self.domains.items()],
+            "files": [
+                {"name": recording.name, "domain": recording.domain}
+                | tally.as_dict()
+                | {"flags": list(flags)}
+                for recording, _, tally, flags in self.files
+            ],
+            "missing": [file.recording.name for file in self.files if file.output is None],
+            "problems": list(self.problems),
+        }
+
+
+def score_corpus(
+    corpus: CorpusLike, outputs: OutputsLike, protocol: Protocol = STRICT, problems: Iterable[str] = ()
+) -> Scores:
+    """Score outputs, from a file, a folder or a dict by recording name. A missing one is all missed."""
+    corpus = load_corpus(corpus)
+    if not isinstance(outputs, Mapping):
+        outputs, problems = read_outputs(corpus, Path(outputs))
+    files = []
+    for recording in corpus:
+        output = outputs.get(recording.name)
+        duration = recording.duration or (None if output is None else output.duration)
+        tally = score(recording.reference, output or Diarization(), protocol, recording.uem, duration)
+        files.append(FileScore(recording, output, tally, _flags(recording, output, duration)))
+    return Scores(corpus, protocol, tuple(files), (*corpus.problems, *problems))
+
+
+def read_outputs(corpus: Corpus, path: Path) -> tuple[dict[str, Diarization], list[str]]:
+    """Each recording's output in a file or folder, and why any file in the folder cannot be read."""
+    offered, problems = entries_at(path, expected=[recording.name for recording in corpus])
+    found = paired([Entry(r.name, r.reference) for r in corpus], offered, lone_pair=not path.is_dir())
+    for problem in problems:
+        _log.warning("%s", problem)
+    if extra := sorted({entry.name for entry in offered} - {entry.name for entry in found.values()}):
+        _log.warning("%s: not scored for lack of a reference: %s", path, some_of(extra))
+    return {name: entry.labels for name, entry in found.items()}, problems
+
+
+def by_domain(corpus: Corpus, items: Sequence[Item]) -> dict[str, list[Item]]:
+    """Group one item for each recording. A corpus that names no domains has no groups."""
+    groups: dict[str, list[Item]] = {}
+    if any(recording.domain for recording in corpus):
+        for recording, item in zip(corpus, items, strict=True):
+            groups.setdefault(recording.domain or "(top)", []).append(item)
+    return groups
+
+
+def protocol_record(protocol: Protocol, corpus: Corpus) -> dict[str, Any]:
+    """All that it takes to get the same figures again."""
+    mapped = sum(recording.uem is not None for recording in corpus)
+    partly = f"the UEM's regions in {mapped} of {len(corpus)} recordings"
+    return {
+        "reference": corpus.source,
+        "collar_each_side": protocol.collar,
+        "overlap": "skipped" if protocol.skip_overlap else "scored",
+        "region": "whole recordings"
+        if not mapped
+        else "the UEM's regions"
+        if mapped == len(corpus)
+        else partly,
+        "intervals": f"{noise.LEVEL}% bootstrap over recordings, {noise.DRAWS} draws",
+    }
+
+
+def _pooled(tallies: list[Tally]) -> dict[str, Any]:
+    def interval(part: str, whole: str) -> tuple[float, float] | None:
+        return noise.interval(*([getattr(tally, name) for tally in tallies] for name in (part, whole)))
+
+    return sum(tallies, Tally()).as_dict() | {
+        "der_interval": interval("error_seconds", "scored_seconds"),
+        "jer_interval": interval("jaccard_errors", "reference_speakers"),
+    }
+
+
+def runs_past(end: float, duration: float | None) -> bool:
+    """Headers of compressed audio are a little off, so a little is allowed."""
+    return duration is not None and end > duration + max(0.5, 0.001 * duration)
+
+
+def last_end(labels: Diarization) -> float:
+    return max([turn[1] for turn in labels.turns], default=0.0)
+
+
+def _flags(recording: Recording, output: Diarization | None, duration: float | None) -> tuple[str, ...]:
+    reference = recording.reference
+    if output is None:
+        return ("has no output, so all its speech counts as missed",)
+    if not output:
+        return ("the output is empty",) if reference else ()
+    flags = []
+    start, end, labelled_end = output.turns[0].start, last_end(output), last_end(reference)
+    if runs_past(end, duration):
+        flags.append(f"the output runs to {end:.1f} s, past the audio's end at {duration:.1f} s")
+    elif duration is None and reference:
+        known_end = labelled_end if recording.uem is None else recording.uem.max(initial=labelled_end)
+        if end > 1.1 * known_end + 1:
+            flags.append(f"the output runs to {end:.1f} s, far past the labels' end at {known_end:.1f} s")
+    if reference and end - start < (labelled_end - reference.turns[0].start) / 2:
+        flags.append(
+            f"the output covers only {start:.1f} to {end:.1f} s, "
+            f"and the reference {reference.turns[0].start:.1f} to {labelled_end:.1f} s"
+        )
+    return tuple(flags)

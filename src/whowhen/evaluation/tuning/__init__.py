@@ -1,0 +1,20 @@
+"""Finding the options that suit a corpus: a search, a sweep, or a greedy study."""
+
+from whowhen.evaluation.tuning.greedy import Candidate, Study, study
+from whowhen.evaluation.tuning.plan import Plan, read_plan
+from whowhen.evaluation.tuning.searching import Sweep, search, sweep
+from whowhen.evaluation.tuning.tuner import Condition, Tuned, Tuner
+
+__all__ = [
+    "Candidate",
+    "Condition",
+    "Plan",
+    "Study",
+    "Sweep",
+    "Tuned",
+    "Tuner",
+    "read_plan",
+    "search",
+    "study",
+    "sweep",
+]

@@ -1,0 +1,229 @@
+"""What every way of tuning shares: the data, the objective, and the check on held-out recordings."""
+
+import os
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from whowhen.corpus import Corpus, CorpusLike, load_corpus
+from whowhen.diarizer import ConfigLike, Diarizer
+from whowhen.errors import InputError, UsageError
+from whowhen.evaluation import noise
+from whowhen.evaluation.metrics import STRICT, Protocol
+from whowhen.evaluation.scores import REPORT_VERSION, protocol_record
+from whowhen.evaluation.tally import Tally
+from whowhen.evaluation.tuning.journal import Journal
+from whowhen.evaluation.tuning.runner import Runner
+from whowhen.options import Options, flatten
+from whowhen.options.config import Config
+
+Changes = Mapping[str, Any]
+"""New values of options, by key."""
+MIN_GAIN = 1e-6
+
+
+@dataclass(frozen=True)
+class Condition:
+    """One setting in which the options must do well. Without corpora of its own, it takes the tuner's."""
+
+    name: str
+    changes: Changes = field(default_factory=dict)
+    development: CorpusLike | None = None
+    held_out: CorpusLike | None = None
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Some changes, and the DER that they give in each condition."""
+
+    changes: Changes
+    development: Mapping[str, float]
+    held_out: Mapping[str, float] | None = None
+
+    @property
+    def der(self) -> float:
+        """The objective: the mean over the conditions, on development data."""
+        return fmean(self.development.values())
+
+    @property
+    def held_out_der(self) -> float | None:
+        return fmean(self.held_out.values()) if self.held_out else None
+
+    def beats(self, other: "Trial") -> bool:
+        return self.der < other.der - MIN_GAIN
+
+    def as_dict(self) -> dict[str, Any]:
+        return vars(self) | {"der": self.der, "held_out_der": self.held_out_der}
+
+
+@dataclass(frozen=True)
+class Tuned:
+    config: Config
+    """For `Diarizer`, or for `write_config`."""
+    before: Trial
+    after: Trial
+    difference: noise.Difference | None
+    """After less before, pooled over the held-out recordings."""
+    protocol: Mapping[str, Any]
+    problems: tuple[str, ...]
+
+    @property
+    def verdict(self) -> str:
+        before, after = self.before.held_out_der, self.after.held_out_der
+        if not self.after.changes:
+            return "Nothing that was tried beat the starting options, so nothing improved."
+        if before is None or after is None or self.difference is None:
+            return "There was no held-out data, so the gain may not carry over to other recordings."
+        figures = f"DER {before:.2f}% before, {after:.2f}% after"
+        if after > before - MIN_GAIN:
+            return f"Held-out data did not improve ({figures}): keep the starting options."
+        sure = "by more than noise" if self.difference.exceeds_noise else "but within noise"
+        return f"Held-out data improved ({figures}), {sure}."
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "version": REPORT_VERSION,
+            "protocol": self.protocol,
+            "before": self.before.as_dict(),
+            "after": self.after.as_dict(),
+            "difference": self.difference and self.difference.as_dict(),
+            "verdict": self.verdict,
+            "problems": list(self.problems),
+        }
+
+
+class Tuner:
+    """Scores changes to the options in `config`. A condition's changes come first, and a trial's on top.
+
+    `held_out` is a corpus that takes no part in any choice, or the share of `development` to set aside.
+    `journal` is a file that lets a later run resume. `progress` gets the share done and a caption.
+    """
+
+    def __init__(
+        self,
+        development: CorpusLike | None = None,
+        held_out: CorpusLike | float | None = None,
+        *,
+        config: ConfigLike | None = None,
+        conditions: Sequence[Condition] = (),
+        protocol: Protocol = STRICT,
+        reference_speech: bool = False,
+        journal: str | os.PathLike[str] | None = None,
+        progress: Callable[[float, str], object] | None = None,
+    ) -> None:
+        self.options = Diarizer(config).options
+        self.journal = Journal(Path(journal) if journal else None)
+        self._conditions = tuple(conditions) or (Condition("DER"),)
+        if len({condition.name for condition in self._conditions}) < len(self._conditions):
+            raise UsageError("two conditions have the same name")
+        load: Callable[..., Corpus] = cache(lambda source: load_corpus(source).with_audio())
+        self._sets = [
+            _sets(load, own.development or development, own.held_out or held_out) for own in self._conditions
+        ]
+        if len({kept_out is None for _, kept_out in self._sets}) > 1:
+            raise UsageError("either every condition needs held-out data, or none")
+        self._protocol, self._reference_speech = protocol, reference_speech
+        self._progress, self._share = progress or (lambda share, caption: None), 0.0
+        self._runner = Runner(protocol, reference_speech, self.journal, self._show)
+
+    def check(self, changes: Changes) -> dict[str, Any]:
+        """The changes with each value in its option's own type. Wrong ones raise before any work."""
+        values = self.options.changed(changes).flat()
+        return {key: values[key] for key in flatten(changes)}
+
+    def advance(self, share: float) -> None:
+        self._share = share
+
+    def trial(self, changes: Changes, with_held_out: bool = False) -> Trial:
+        changes = self.check(changes)
+        self._show(
+            ", ".join(f"{key}={value}" for key, value in changes.items())[-60:] or "the starting options"
+        )
+        held_out = self._rates(changes, held_out=True) if with_held_out else None
+        return Trial(changes, self._rates(changes, held_out=False), held_out or None)
+
+    def conclude(self, best: Trial) -> Tuned:
+        """Take the best trial, if it beats the starting options, and see how it does on held-out data."""
+        before = self.trial({}, with_held_out=True)
+        after = self.trial(best.changes, with_held_out=True) if best.beats(before) else before
+        new, old = (
+            [tally for tallies in self._tallies(trial.changes, held_out=True).values() for tally in tallies]
+            for trial in (after, before)
+        )
+        corpora = [corpus for pair in self._sets for corpus in pair if corpus]
+        everything = Corpus(
+            tuple(dict.fromkeys(recording for corpus in corpora for recording in corpus)),
+            "; ".join(dict.fromkeys(corpus.source for corpus in corpora)),
+        )
+        protocol = protocol_record(self._protocol, everything) | {"reference_speech": self._reference_speech}
+        problems = (*dict.fromkeys(p for corpus in corpora for p in corpus.problems), *self._runner.problems)
+        difference = noise.difference(new, old) if new else None
+        return Tuned(self._config(after.changes), before, after, difference, protocol, problems)
+
+    def _show(self, caption: str) -> None:
+        self._progress(self._share, caption)
+
+    def _options(self, condition: Condition, changes: Changes) -> Options:
+        return self.options.changed(flatten(condition.changes) | dict(changes))
+
+    def _tallies(self, changes: Changes, held_out: bool) -> dict[str, list[Tally]]:
+        return {
+            condition.name: self._runner.tallies(corpus, self._options(condition, changes))
+            for condition, sets in zip(self._conditions, self._sets, strict=True)
+            if (corpus := sets[held_out])
+        }
+
+    def _rates(self, changes: Changes, held_out: bool) -> dict[str, float]:
+        totals = {name: sum(own, Tally()) for name, own in self._tallies(changes, held_out).items()}
+        if not all(total.scored_seconds for total in totals.values()):
+            raise InputError(f"the {'held-out' if held_out else 'development'} data has no speech to score")
+        return {name: total.der or 0.0 for name, total in totals.items()}
+
+    def _config(self, changes: Changes) -> Config:
+        """Only what all conditions share goes in, and nothing about this machine."""
+        each = [self._options(condition, changes) for condition in self._conditions]
+        shared = {
+            key: value for key, value in each[0].flat().items() if all(o.flat()[key] == value for o in each)
+        }
+        options = self.options.changed(shared)
+        models = self._runner.diarizer(options).models
+        if options.voice_model == "auto" and "voice" in models:
+            options = options.changed({"voice_model": models["voice"].name})
+        portable = options.changed({"threads": None, "device": "auto"})
+        return Config(portable, {role: model.sha256 for role, model in models.items()})
+
+
+def _sets(
+    load: Callable[[CorpusLike], Corpus], development: CorpusLike | None, held_out: CorpusLike | float | None
+) -> tuple[Corpus, Corpus | None]:
+    if development is None:
+        raise UsageError("tuning needs a development corpus")
+    if held_out is None or isinstance(held_out, int | float):
+        return split(load(development), held_out or 0.0)
+    tuned_on, kept_out = load(development), load(held_out)
+    heard = {recording.audio.resolve() for recording in tuned_on if recording.audio}
+    if both := [r.audio for r in kept_out if r.audio and r.audio.resolve() in heard]:
+        raise UsageError(f"{both[0]}: is in both the development and the held-out data")
+    return tuned_on, kept_out
+
+
+def split(corpus: Corpus, share: float) -> tuple[Corpus, Corpus | None]:
+    """Set a share of the recordings aside, spread over the domains. The same names give the same split."""
+    if not 0 <= share < 1:
+        raise UsageError(f"the held-out share must be from 0 to under 1, not {share}")
+    order = sorted(
+        corpus, key=lambda recording: (recording.domain, zlib.crc32(ascii(recording.name).encode()))
+    )
+    aside = {recording for n, recording in enumerate(order) if int((n + 1) * share) > int(n * share)}
+    if not aside:
+        return corpus, None
+
+    def part(is_aside: bool, role: str) -> Corpus:
+        recordings = tuple(recording for recording in corpus if (recording in aside) == is_aside)
+        return replace(corpus, recordings=recordings, source=f"{corpus.source} ({len(recordings)} {role})")
+
+    return part(False, "to tune on"), part(True, "held out")

@@ -1,0 +1,130 @@
+"""Reports as tables of text and as CSV. Each takes the dict that the JSON report holds."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from rich.cells import cell_len
+
+from whowhen.formats.csv import table as csv_table
+from whowhen.formats.text import one_line
+from whowhen.timeline import clock
+
+Report = Mapping[str, Any]
+Row = Sequence[Any]
+PARTS = {"der": "DER", "miss": "miss", "false_alarm": "false alarm", "confusion": "confusion"}
+
+
+def cell(value: Any) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, tuple | list):
+        return " to ".join(map(cell, value))
+    return f"{value:.2f}" if isinstance(value, float) else str(value) and one_line(str(value))
+
+
+def text_table(headings: Row, *groups: Sequence[Row], labels: int = 1) -> str:
+    """Aligned columns, with a rule above each group of rows. The first `labels` columns are names."""
+    blocks = [[[cell(value) for value in row] for row in rows] for rows in ([headings], *groups) if rows]
+    widths = [max(cell_len(row[n]) for rows in blocks for row in rows) for n in range(len(headings))]
+
+    def line(row: list[str]) -> str:
+        pads = [" " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True)]
+        return "  ".join(row[n] + pad if n < labels else pad + row[n] for n, pad in enumerate(pads)).rstrip()
+
+    rule = "\n" + "-" * (sum(widths) + 2 * len(widths) - 2) + "\n"
+    return rule.join("\n".join(map(line, rows)) for rows in blocks)
+
+
+def protocol_sentence(protocol: Report) -> str:
+    collar = (
+        f"a collar of {protocol['collar_each_side']:g} s a side"
+        if protocol["collar_each_side"]
+        else "no collar"
+    )
+    return (
+        f"Protocol: {collar}, overlap {protocol['overlap']}, {protocol['region']}, optimal speaker mapping, "
+        f"pooled over seconds. Reference: {one_line(protocol['reference'])}."
+    )
+
+
+def levels(report: Report) -> dict[str, list[Report]]:
+    return {
+        "file": report["files"],
+        "domain": report["domains"],
+        "total": [{"name": "total"} | report["total"]],
+    }
+
+
+def score_text(report: Report) -> str:
+    def errors(row: Report) -> Row:
+        if "flags" in row:
+            speakers, interval = f"{row['output_speakers']} of {row['reference_speakers']}", ""
+        else:
+            speakers, interval = f"{row['speaker_count_right']:.0f}% right", row["der_interval"]
+        figures = [row[key] for key in (*PARTS, "jer")]
+        return [
+            row["name"],
+            *figures,
+            speakers,
+            row["speaker_count_error"],
+            row["segments_per_turn"],
+            interval,
+        ]
+
+    def detection(row: Report, kind: str) -> Row:
+        rates = [row[kind][key] for key in ("precision", "recall", "f1", "accuracy")]
+        return [row["name"], kind, *rates, *row[kind]["seconds"].values()]
+
+    files, domains, total = levels(report).values()
+    error_headings = ["%", *PARTS.values(), "JER", "speakers", "off by", "seg/turn", "DER interval"]
+    detection_headings = ["%", "detecting", "precision", "recall", "F1", "accuracy"]
+    detection_headings += ["found s", "false s", "missed s", "neither s"]
+    detections = ([detection(row, kind) for row in (*domains, *total)] for kind in ("speech", "overlap"))
+    error_rows = ([errors(row) for row in rows] for rows in (files, domains, total))
+    return (
+        f"{text_table(error_headings, *error_rows)}\n\n"
+        f"{text_table(detection_headings, *detections, labels=2)}\n\n"
+        f"{protocol_sentence(report['protocol'])}\nIntervals: {report['protocol']['intervals']}."
+    )
+
+
+def stats_text(report: Report) -> str:
+    def facts(row: Report) -> Row:
+        fewest, most = row["fewest_speakers"], row["most_speakers"]
+        speakers = fewest if fewest == most else f"{fewest} to {most}"
+        shares = row["speech_share"], row["overlap_error"]
+        return [row["name"], row["recordings"], clock(row["duration"]), speakers, row["turns"], *shares]
+
+    headings = ["", "files", "duration", "speakers", "turns", "speech %", "overlap error %"]
+    table = text_table(headings, *([facts(row) for row in rows] for rows in levels(report).values()))
+    protocol = report["protocol"]
+    return f"{table}\n\nCounted over {protocol['region']} of {one_line(protocol['reference'])}."
+
+
+def csv_rows(report: Report) -> list[dict[str, Any]]:
+    """A flat row for each file and domain and for the total. Each states the protocol."""
+    protocol = {f"protocol_{key}": value for key, value in report["protocol"].items()}
+    return [
+        {"level": level} | dict(_flattened(row)) | protocol
+        for level, rows in levels(report).items()
+        for row in rows
+    ]
+
+
+def as_csv(rows: Sequence[Report]) -> str:
+    headings = list(dict.fromkeys(key for row in rows for key in row))
+    return csv_table([headings, *([row.get(key) for key in headings] for row in rows)])
+
+
+def _flattened(values: Report, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{key}_")
+        elif key.endswith("interval"):
+            yield from _flattened(
+                dict(zip(("low", "high"), value or (None, None), strict=True)), f"{prefix}{key}_"
+            )
+        elif isinstance(value, list):
+            yield prefix + key, "; ".join(value)
+        else:
+            yield prefix + key, round(value, 4) if isinstance(value, float) else value
