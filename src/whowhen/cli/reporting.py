@@ -41,9 +41,11 @@ def printer(
         else:
             content = as_csv(rows(report)) if wants_csv else text(report)
             print("\n".join(map(printable, content.rstrip("\n").split("\n"))))
-        for file in report.get("files", ()):
-            for flag in file["flags"]:
-                notice(f"{file['name']}: {flag}")
+        for scored in report.get("systems", [report]):
+            system = f"{scored['name']}: " if "name" in scored else ""
+            for file in scored.get("files", ()):
+                for flag in file["flags"]:
+                    notice(f"{system}{file['name']}: {flag}")
         return int(bool(report["problems"]))
 
     return show

@@ -6,6 +6,7 @@ with the number of turns alone.
 
 import math
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -58,7 +59,7 @@ class _Turns(NamedTuple):
 
     @classmethod
     def of(cls, labels: Diarization) -> "_Turns":
-        starts, ends, speakers, _ = zip(*labels.turns, strict=True) if labels.turns else ((),) * 4
+        starts, ends, speakers = (list(map(itemgetter(field), labels.turns)) for field in range(3))
         number = {name: index for index, name in enumerate(dict.fromkeys(speakers))}
         speaker = np.fromiter(map(number.__getitem__, speakers), int, len(speakers))
         times = np.array((starts, ends), float).T

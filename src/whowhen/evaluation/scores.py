@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -135,7 +136,7 @@ def runs_past(end: float, duration: float | None) -> bool:
 
 
 def last_end(labels: Diarization) -> float:
-    return max([turn[1] for turn in labels.turns], default=0.0)
+    return max(map(itemgetter(1), labels.turns), default=0.0)
 
 
 def _flags(recording: Recording, output: Diarization | None, duration: float | None) -> tuple[str, ...]:

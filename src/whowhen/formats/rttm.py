@@ -14,7 +14,7 @@ _OTHER_RECORDS = {
     *("SPKR-INFO", "SEGMENT", "NOSCORE", "NO_RT_METADATA", "LEXEME", "NON-LEX", "NON-SPEECH"),
     *("FILLER", "EDIT", "IP", "SU", "CB", "A/P", "END-OF-SENTENCE"),
 }
-_SPACE_HINT = "a name may not hold a space"
+_SPACE_HINT = "; a name may not hold a space"
 
 
 def parse(path: Path) -> dict[str, Diarization]:
@@ -25,8 +25,13 @@ def parse(path: Path) -> dict[str, Diarization]:
             continue
         try:
             if fields[0] == "SPEAKER" or _is_turn(fields[0]):
-                turn = _turn(fields)
-                turns[fields[1]].append(turn)
+                if not 8 <= (count := len(fields)) <= 10:
+                    raise ValueError(f"has {count} fields, not 9 or 10" + _SPACE_HINT * (count > 10))
+                start = seconds(fields[3], "start")
+                end = end_of(start, seconds(fields[4], "duration"))
+                confidence = None if count == 8 or fields[8] == "<NA>" else _confidence(fields[8])
+                # Reading is most of the time that scoring takes, and this is twice as fast as Turn(...).
+                turns[fields[1]].append(tuple.__new__(Turn, (start, end, fields[7], confidence)))
         except ValueError as error:
             raise line_error(path, number, error) from None
     return recordings_of(turns)
@@ -40,23 +45,14 @@ def _is_turn(record: str) -> bool:
     raise ValueError(f"starts with {record[:40]!r}, which is no kind of RTTM record")
 
 
-def _turn(fields: list[str]) -> Turn:
-    count = len(fields)
-    if not 8 <= count <= 10:
-        raise ValueError(f"has {count} fields, not 9 or 10" + (f"; {_SPACE_HINT}" if count > 10 else ""))
-    start = seconds(fields[3], "start")
-    end = end_of(start, seconds(fields[4], "duration"))
-    return Turn(start, end, fields[7], None if count == 8 or fields[8] == "<NA>" else _confidence(fields))
-
-
-def _confidence(fields: list[str]) -> float | None:
+def _confidence(field: str) -> float | None:
     """Nine fields with a space in a name look like ten, and give themselves away here."""
-    if fields[8].upper().strip("<>") == "NA":
+    if field.upper().strip("<>") == "NA":
         return None
     try:
-        confidence = float(fields[8].replace(",", "."))
+        confidence = float(field.replace(",", "."))
     except ValueError:
-        raise ValueError(f"the confidence {fields[8][:40]!r} is not a number; {_SPACE_HINT}") from None
+        raise ValueError(f"the confidence {field[:40]!r} is not a number{_SPACE_HINT}") from None
     return confidence if 0 <= confidence <= 1 else None
 
 

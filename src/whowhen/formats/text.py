@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from math import floor
 from pathlib import Path
 
 from whowhen.errors import InputError
@@ -53,7 +54,7 @@ def seconds(text: str, what: str) -> float:
             value = float(plain)
         else:
             raise ValueError(f"the {what} {text[:40]!r} is not a time in seconds") from None
-    if not 0 <= value < MAX_SECONDS:
+    if not 0.0 <= value < MAX_SECONDS:
         raise ValueError(f"the {what} {text[:40]} is {'negative' if value < 0 else 'out of range'}")
     return value
 
@@ -67,7 +68,7 @@ def span(start_text: str, end_text: str) -> tuple[float, float]:
 
 def end_of(start: float, duration: float) -> float:
     """The sum without its binary noise, so that turns which touch on paper touch here."""
-    return round((start + duration) * 1e9) / 1e9
+    return floor((start + duration) * 1e9 + 0.5) / 1e9
 
 
 def recordings_of(turns: Mapping[str, Iterable[Turn]]) -> dict[str, Diarization]:

@@ -1,0 +1,167 @@
+"""Several systems on one corpus: their errors, speed and cost, and whether they really differ."""
+
+import itertools
+import logging
+import platform
+import re
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from whowhen import formats
+from whowhen.corpus import Corpus, CorpusLike, load_corpus
+from whowhen.errors import InputError, ModelError, UsageError
+from whowhen.evaluation import noise
+from whowhen.evaluation.metrics import STRICT, Protocol
+from whowhen.evaluation.scores import REPORT_VERSION, Scores, last_end, protocol_record, score_corpus
+from whowhen.evaluation.systems import System
+from whowhen.options import Options
+from whowhen.turns import Diarization
+from whowhen.version import VERSION
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Result:
+    system: System
+    scores: Scores
+    load_seconds: float | None = None
+    wall_seconds: Mapping[str, float] = field(default_factory=dict)
+    """For each recording that the system ran on and finished."""
+
+    def as_dict(self) -> dict[str, Any]:
+        done = [(file.recording, file.output) for file in self.scores.files if file.output is not None]
+        audio = sum(own.duration or output.duration or last_end(own.reference) for own, output in done)
+        wall = sum(self.wall_seconds.values()) or None
+        rates = (self.system.price_per_audio_hour, audio), (self.system.price_per_machine_hour, wall)
+        costs = [
+            price * seconds / 3600 for price, seconds in rates if price is not None and seconds is not None
+        ]
+        report = self.scores.as_dict()
+        for file in report["files"]:
+            file["wall_seconds"] = self.wall_seconds.get(file["name"])
+        timing = {
+            "load_seconds": self.load_seconds,
+            "wall_seconds": wall,
+            "audio_seconds": audio,
+            "real_time_multiple": audio / wall if wall else None,
+            "cost": sum(costs) if costs else None,
+        }
+        models = {
+            model.name: model.sha256
+            for _, out in done
+            if out.made_by
+            for model in out.made_by.models.values()
+        }
+        about = {"name": self.system.name, "description": self.system.description, "models": models}
+        return about | report | {"total": report["total"] | timing}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    corpus: Corpus
+    protocol: Protocol
+    results: tuple[Result, ...]
+    problems: tuple[str, ...]
+
+    def differences(self) -> dict[tuple[str, str], noise.Difference]:
+        """For each pair, the better system's DER less the worse one's."""
+        ranked = sorted(self.results, key=lambda result: result.scores.total.error_seconds)
+        return {
+            (a.system.name, b.system.name): noise.difference(a.scores.tallies, b.scores.tallies)
+            for a, b in itertools.combinations(ranked, 2)
+        }
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "version": REPORT_VERSION,
+            "whowhen": VERSION,
+            "machine": _machine(),
+            "protocol": protocol_record(self.protocol, self.corpus),
+            "systems": [result.as_dict() for result in self.results],
+            "differences": [
+                {"better": better, "worse": worse} | difference.as_dict()
+                for (better, worse), difference in self.differences().items()
+            ],
+            "problems": list(self.problems),
+        }
+
+
+def compare(
+    corpus: CorpusLike,
+    systems: Sequence[System],
+    protocol: Protocol = STRICT,
+    keep: Path | None = None,
+    progress: Callable[[float, str], object] | None = None,
+) -> Comparison:
+    """Run the systems one after another, so that each has the machine to itself.
+
+    A recording on which one fails counts as missed. `keep` gets a new folder of RTTMs for each that runs.
+    """
+    if len({_folder_name(system) for system in systems}) < len(systems) or not systems:
+        raise UsageError("give one or more systems with different names, as in NAME=SPEC")
+    running = [system for system in systems if not isinstance(system.source, Path)]
+    folders = {system.name: keep / _folder_name(system) for system in running} if keep else {}
+    if taken := [folder for folder in folders.values() if folder.exists()]:
+        raise UsageError(f"{taken[0]}: exists; keep the outputs somewhere else")
+    corpus = load_corpus(corpus).with_audio() if running else load_corpus(corpus)
+    steps = itertools.count()
+
+    def step(caption: str) -> None:
+        if progress:
+            progress(next(steps) / (len(running) * len(corpus)), caption)
+
+    results, failures = [], []
+    for system in systems:
+        try:
+            results.append(_result(system, corpus, protocol, folders.get(system.name), step))
+        except (InputError, ModelError) as error:
+            if not results and system is systems[-1]:
+                raise
+            failures.append(f"{system.name} is left out: {error}")
+            _log.warning("%s", failures[-1])
+    problems = [
+        *failures,
+        *dict.fromkeys(problem for result in results for problem in result.scores.problems),
+    ]
+    return Comparison(corpus, protocol, tuple(results), tuple(problems))
+
+
+def _result(
+    system: System, corpus: Corpus, protocol: Protocol, keep: Path | None, step: Callable[[str], None]
+) -> Result:
+    if isinstance(system.source, Path):
+        return Result(system, score_corpus(corpus, system.source, protocol))
+    started = time.perf_counter()
+    run = system.source(corpus.recordings[0])
+    load_seconds = time.perf_counter() - started
+    outputs: dict[str, Diarization] = {}
+    wall_seconds, problems = {}, []
+    for recording in corpus:
+        step(f"{system.name}: {recording.name}")
+        started = time.perf_counter()
+        try:
+            outputs[recording.name] = run(recording)
+        except InputError as error:
+            problems.append(f"{system.name}: {error}")
+            _log.warning("%s", problems[-1])
+            continue
+        wall_seconds[recording.name] = time.perf_counter() - started
+        if keep:
+            # A name from a database's list could otherwise lead out of the folder.
+            parts = [part for part in recording.name.split("/") if part not in ("", "..")]
+            formats.write(outputs[recording.name], keep / f"{'/'.join(parts)}.rttm")
+    return Result(system, score_corpus(corpus, outputs, protocol, problems), load_seconds, wall_seconds)
+
+
+def _folder_name(system: System) -> str:
+    return re.sub(r"^\.|[^\w.+=,-]", "_", system.name)
+
+
+def _machine() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.+)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    return f"{model[1] if model else platform.processor() or platform.machine()}, {Options().workers} cores"

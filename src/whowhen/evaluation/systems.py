@@ -1,0 +1,170 @@
+"""The kinds of system that can be compared."""
+
+import importlib.util
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_args
+
+from whowhen.audio import RATE, open_audio
+from whowhen.corpus import Recording
+from whowhen.diarizer import ConfigLike, Diarizer
+from whowhen.errors import InputError, ModelError, UsageError
+from whowhen.formats import read
+from whowhen.options import Options
+from whowhen.turns import Diarization, Turn
+
+Run = Callable[[Recording], Diarization]
+
+
+@dataclass(frozen=True)
+class System:
+    name: str
+    description: str
+    source: Callable[[Recording], Run] | Path
+    """Stored outputs, or a function that loads the system and warms it up on a sample."""
+    price_per_audio_hour: float | None = None
+    price_per_machine_hour: float | None = None
+
+
+def stored(name: str, path: str | os.PathLike[str]) -> System:
+    """Outputs in a folder or a label file."""
+    return System(name, f"stored outputs in {Path(path).resolve().name}", Path(path))
+
+
+def engine(name: str, config: ConfigLike | None = None, **changes: Any) -> System:
+    """One of whowhen's engines, with options as for `Diarizer`."""
+    options = Diarizer(config, **changes).options
+    defaults = Options(engine=options.engine).for_record()
+    own = [f"{key}={value}" for key, value in options.for_record().items() if value != defaults[key]]
+
+    def load(sample: Recording) -> Run:
+        diarizer = Diarizer(config, **changes)
+        diarizer.models  # noqa: B018 - asking loads them
+        with suppress(InputError):
+            # The first call compiles; a few seconds of sound keep that out of the timed ones.
+            for block in open_audio(str(sample.audio), track=options.track).blocks():
+                diarizer(block, sample_rate=RATE)
+                break
+        return lambda recording: diarizer(str(recording.audio))
+
+    return System(name, ", ".join([f"whowhen {options.engine}", *own, f"{options.workers} threads"]), load)
+
+
+def command(name: str, template: str, timeout: float | None = None) -> System:
+    """Any program. It gets `{audio}`, and writes RTTM to `{rttm}`, into the folder `{dir}`, or to stdout."""
+    try:
+        words = shlex.split(template)
+    except ValueError as error:
+        raise UsageError(f"{name}: {error}") from None
+    if "{audio}" not in template:
+        raise UsageError(f"{name}: the command needs {{audio}}, where the recording's path goes")
+    if not shutil.which(words[0]):
+        raise UsageError(f"{name}: no program is called {words[0]!r}")
+
+    def run(recording: Recording) -> Diarization:
+        with tempfile.TemporaryDirectory() as scratch:
+            return _run_command(words, Path(str(recording.audio)).absolute(), Path(scratch), timeout)
+
+    # Only the program is named: arguments can hold keys, and reports get passed around.
+    return System(name, f"the command {Path(words[0]).name}, started for each recording", lambda _: run)
+
+
+def _run_command(words: list[str], audio: Path, scratch: Path, timeout: float | None) -> Diarization:
+    (folder := scratch / "out").mkdir()
+    printed, log = scratch / "stdout.rttm", scratch / "stderr"
+    values = {"audio": audio, "name": audio.stem, "dir": folder, "rttm": folder / f"{audio.stem}.rttm"}
+    # Filled in after splitting, and with no shell, so that a file's name can never become a command.
+    arguments = [re.sub(r"\{(audio|name|dir|rttm)\}", lambda m: str(values[m[1]]), word) for word in words]
+    try:
+        with printed.open("wb") as stdout, log.open("wb") as stderr:
+            status = subprocess.call(
+                arguments, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, timeout=timeout
+            )
+    except subprocess.TimeoutExpired:
+        raise InputError(f"{audio}: the command took over {timeout:g} s") from None
+    except OSError as error:
+        raise ModelError(f"{words[0]}: {error.strerror}") from None
+    if status:
+        last_line = log.read_text(errors="replace").strip().rpartition("\n")[2][-200:]
+        raise InputError(f"{audio}: the command exited with status {status}: {last_line}".removesuffix(": "))
+    to_files = any("{rttm}" in word or "{dir}" in word for word in words)
+    if len(outputs := list(folder.rglob("*.rttm")) if to_files else [printed]) != 1:
+        raise InputError(f"{audio}: the command wrote {len(outputs)} RTTM files, not one")
+    try:
+        return read(outputs[0], audio.stem)
+    except InputError as error:
+        raise InputError(f"{audio}: its output{str(error).removeprefix(str(outputs[0]))}") from None
+
+
+def pyannote(name: str, pipeline: str, device: str = "cpu") -> System:
+    """A pyannote.audio pipeline, by its Hugging Face name or local path."""
+    if not importlib.util.find_spec("pyannote") or not importlib.util.find_spec("pyannote.audio"):
+        raise UsageError(f"{name}: this needs pyannote.audio: pip install pyannote.audio")
+
+    def load(_: Recording) -> Run:
+        os.environ.update(PYANNOTE_METRICS_ENABLED="0", HF_HUB_DISABLE_TELEMETRY="1")
+        # Another project's code can fail in any way, and the other systems should still get their turn.
+        try:
+            import torch
+            from pyannote.audio import Pipeline
+
+            if (loaded := Pipeline.from_pretrained(pipeline)) is None:
+                raise ValueError("it may be gated: accept its terms, and set HF_TOKEN")
+            loaded.to(torch.device(device))
+        except Exception as error:
+            raise ModelError(f"{pipeline}: cannot be loaded: {_first_line(error)}") from error
+
+        def run(recording: Recording) -> Diarization:
+            # Decoded here, since pyannote's own decoder needs the system's FFmpeg.
+            samples = torch.from_numpy(open_audio(str(recording.audio)).mono()[None])
+            try:
+                output = loaded({"waveform": samples, "sample_rate": RATE, "uri": recording.name})
+            except Exception as error:
+                raise InputError(f"{recording.audio}: {_first_line(error)}") from error
+            # Version 4 wraps the annotation that version 3 returns.
+            tracks = getattr(output, "speaker_diarization", output).itertracks(yield_label=True)
+            turns = tuple(Turn(max(span.start, 0.0), span.end, str(speaker)) for span, _, speaker in tracks)
+            return Diarization(turns, recording.name, samples.shape[1] / RATE)
+
+        return run
+
+    return System(name, f"pyannote.audio {Path(pipeline).name} on {device}", load)
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+def parse_system(text: str, threads: int | None = None, timeout: float | None = None) -> System:
+    """A system from `[NAME=]SPEC`, as `whowhen compare --help` describes."""
+    named = None if os.path.exists(text) else re.fullmatch(r"([^=:]+)=(.+)", text, re.DOTALL)  # noqa: PTH110
+    name, spec = named.groups() if named else (None, text)
+    kind, colon, rest = spec.partition(":")
+    if colon and kind == "command":
+        return command(name or Path((rest.split() or [kind])[0]).name, rest, timeout)
+    if colon and kind == "pyannote":
+        pipeline, _, device = rest.partition(",device=")
+        return pyannote(name or kind, pipeline, device or "cpu")
+    engines = get_args(Options.model_fields["engine"].annotation)
+    if kind in engines or kind.lower().endswith(".toml"):
+        changes: dict[str, Any] = {"threads": threads} if threads else {}
+        # A comma starts a new setting only before a key, so that `array.use=1,3` stays whole.
+        for setting in filter(None, re.split(r",(?=[\w.-]+=)", rest)):
+            key, _, value = setting.partition("=")
+            changes[key.replace("-", "_")] = value or None
+        if kind in engines:
+            return engine(name or spec, **changes | {"engine": kind})
+        return engine(name or Path(kind).stem, kind, **changes)
+    if not os.path.exists(spec):  # noqa: PTH110
+        raise UsageError(
+            f"{spec}: is no file, folder, engine ({', '.join(engines)}), 'command:' or 'pyannote:'"
+        )
+    return stored(name or Path(spec).resolve().name, spec)
