@@ -1,5 +1,7 @@
 """What the channels' loudness says about who is on them. Levels are (channels, frames) decibels."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 FRAME = 256
@@ -8,16 +10,22 @@ _SILENCE_DB = -120.0
 _MOST_RANGE_DB = 60
 _ABOVE_FLOOR_DB = 10
 _BELOW_TOP_DB = 20
-_CLEAR_DB = 6
+_CLEAR_DB = 5
 # In frames: a second, and a fifth of one.
 _SPELL, _LEAST_LOUD = 62, 12
 
 
 def emphasised_levels(samples: np.ndarray) -> np.ndarray:
     """The levels of (channels, n) samples without their lowest frequencies, where breath and rumble lie."""
-    slopes = np.diff(samples, prepend=samples[:, :1])[:, : samples.shape[1] // FRAME * FRAME]
-    frames = slopes.reshape(len(samples), -1, FRAME)
+    count = samples.shape[1] // FRAME
+    slopes = np.diff(samples, prepend=samples[:, :1])[:, : count * FRAME]
+    frames = slopes.reshape(len(samples), count, FRAME)
     return decibels(np.einsum("ctn,ctn->ct", frames, frames) / FRAME)
+
+
+def joined_levels(parts: Iterable[np.ndarray], channels: int) -> np.ndarray:
+    """The levels of consecutive blocks, with a silent frame at the end, so that there is always one."""
+    return np.hstack([*parts, np.full((channels, 1), _SILENCE_DB, np.float32)])
 
 
 def decibels(power: np.ndarray) -> np.ndarray:
@@ -33,11 +41,17 @@ def top_and_floor(levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def balancing_gains(levels: np.ndarray) -> np.ndarray:
     """(channels, 1) decibels that make up half the difference in the channels' loudness.
 
-    A quiet channel has either a low gain or a silent owner. Making up all of it would leave the second kind
-    as loud as the neighbour that leaks into it; half leaves the right channel ahead in both cases.
+    A quiet channel has a low gain, a soft talker or none. Making up all of it would leave the last kind as
+    loud as the neighbour that leaks into it; half leaves the right channel ahead. The gains are zero if the
+    channels part better as they are.
     """
     top, _ = top_and_floor(levels)
-    return (top.max() - top) / 2
+
+    def unclear(gains: np.ndarray) -> tuple[int, int]:
+        led, shared = spells_led(levels + gains)
+        return -int(np.count_nonzero(led)), shared
+
+    return min((top.max() - top) / 2, 0 * top, key=unclear)
 
 
 def spells_led(levels: np.ndarray) -> tuple[np.ndarray, int]:
@@ -45,13 +59,10 @@ def spells_led(levels: np.ndarray) -> tuple[np.ndarray, int]:
 
     Two people who talk at once take the lead in turn, syllable by syllable, so their second counts for both.
     """
-    if not levels.shape[1]:
-        return np.zeros(len(levels), int), 0
     top, floor = top_and_floor(levels)
-    gains = balancing_gains(levels)
-    leader = (levels + gains).argmax(axis=0)
-    runner_up, lead = np.sort(levels + gains, axis=0)[-2:]
-    loud = lead > (np.maximum(top - _BELOW_TOP_DB, floor + _ABOVE_FLOOR_DB) + gains)[leader, 0]
+    leader = levels.argmax(axis=0)
+    runner_up, lead = np.sort(levels, axis=0)[-2:]
+    loud = lead > np.maximum(top - _BELOW_TOP_DB, floor + _ABOVE_FLOOR_DB)[leader, 0]
     clear = loud & (lead - runner_up > _CLEAR_DB)
     edges = np.arange(0, len(lead), _SPELL)
     loud_frames = np.add.reduceat(loud, edges, dtype=int)

@@ -7,8 +7,8 @@ from scipy import fft
 
 MAX_LAG = 480
 """30 ms, or 10 m of air."""
-CHANCE_PEAK = 0.038
-"""Few seconds of unrelated sound reach this height in `pair_peaks`."""
+CHANCE_PEAK = 0.045
+"""A second of unrelated sound stays under this height in `pair_peaks`."""
 _APART = 5
 # Bins 80 dB under the mean hold only rounding, as the upper half of telephone audio does.
 _EMPTY_BIN = 1e-4

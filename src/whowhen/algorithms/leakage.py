@@ -7,7 +7,7 @@ a talker of its own while a good share of its energy lies in bins where no other
 import numpy as np
 
 from whowhen.algorithms.channel_levels import decibels, top_and_floor
-from whowhen.algorithms.spectra import HOP, power_of, spectra_of
+from whowhen.algorithms.spectra import HOP, power_of, samples_of, spectra_of
 from whowhen.intervals import covered, runs, union
 
 ECHO_FRAMES = 32
@@ -27,9 +27,7 @@ def own_and_total_energy(samples: np.ndarray, gains: np.ndarray) -> np.ndarray:
     `samples` is (channels, n), and `gains` the (channels, 1) decibels that make the channels comparable.
     """
     power = power_of(spectra_of(samples)[..., _BINS])
-    # The earlier of two equal channels wins.
-    bias = gains - 0.01 * np.arange(len(samples))[:, None]
-    balanced = power * (10 ** (bias / 10)).astype(np.float32)[..., None]
+    balanced = power * _power_ratios(gains)
     recent, span = balanced.copy(), 1
     while span < ECHO_FRAMES:
         recent[:, span:] = np.maximum(recent[:, span:], recent[:, :-span])
@@ -58,6 +56,19 @@ def own_spans(own: np.ndarray, total: np.ndarray) -> list[np.ndarray]:
 
     talking = within(_MARGIN)
     return [runs(row) * HOP for row in talking | (within(_CONTEXT) & ~talking.any(axis=0))]
+
+
+def without_leakage(samples: np.ndarray, gains: np.ndarray, channel: int) -> np.ndarray:
+    """One channel of (channels, n) samples, turned down in each bin by as much as another is louder there."""
+    spectra = spectra_of(samples)
+    power = power_of(spectra) * _power_ratios(gains)
+    return samples_of(spectra[channel] * (power[channel] / (power.max(axis=0) + 1e-30)), samples.shape[1])
+
+
+def _power_ratios(gains: np.ndarray) -> np.ndarray:
+    # The earlier of two equal channels wins.
+    bias = gains - 0.01 * np.arange(len(gains))[:, None]
+    return (10 ** (bias / 10)).astype(np.float32)[..., None]
 
 
 def _loudest_other(power: np.ndarray) -> np.ndarray:

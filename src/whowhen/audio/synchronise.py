@@ -57,11 +57,12 @@ def find_clock(own: np.ndarray, other: np.ndarray) -> Clock | None:
         near = curve[max(best - _STRETCH // 8, 0) : best + _STRETCH // 8]
         if curve[best] > _CERTAIN * near.mean() * np.sqrt(np.pi / 2):
             matches.append((start + len(part) / 2, first + best - (len(part) - 1) - start))
-    return _line_through(*(_STEP * np.array(matches).T), count) if matches else None
+    return _line_through(_STEP * np.array(matches), count) if matches else None
 
 
-def _line_through(times: np.ndarray, offsets: np.ndarray, tried: int) -> Clock | None:
-    """The line that most matches lie on, if they are a majority."""
+def _line_through(matches: np.ndarray, tried: int) -> Clock | None:
+    """The line that most (time, offset) matches lie on, if they are a clear majority."""
+    times, offsets = matches.T
     first, second = np.triu_indices(len(times))
     slopes = (offsets[second] - offsets[first]) / np.maximum(times[second] - times[first], 1)
     lines = offsets[first, None] + slopes[:, None] * (times - times[first, None])

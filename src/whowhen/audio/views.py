@@ -87,12 +87,12 @@ class Selection(View):
 
 
 class Excerpts(View):
-    """Some stretches of one channel, one after another, with a pause after each."""
+    """Some stretches of a recording, one after another, with a pause after each."""
 
-    def __init__(self, source: Audio, channel: int, spans: np.ndarray) -> None:
+    def __init__(self, source: Audio, spans: np.ndarray) -> None:
         """`spans` is (n, 2) sample indices, sorted and disjoint."""
-        super().__init__(source, 1)
-        self._channel, self._spans = channel, spans
+        super().__init__(source, source.channels)
+        self._spans = spans
         ends = np.cumsum(np.diff(spans)[:, 0] + _PAUSE)
         self.starts = np.append(0, ends[:-1])
         """The sample at which each stretch begins here."""
@@ -105,9 +105,9 @@ class Excerpts(View):
             for start, end in self._spans[ends.searchsorted(first, "right") : starts.searchsorted(last)]:
                 times = np.arange(max(start, first), min(end, last))
                 fade = np.minimum(np.minimum(times - start, end - times) / _FADE, 1).astype(np.float32)
-                yield (fade * block[self._channel, times[0] - first :][: len(times)])[None]
+                yield fade * block[:, times[0] - first :][:, : len(times)]
                 if end <= last:
-                    yield np.zeros((1, _PAUSE), np.float32)
+                    yield np.zeros((self.channels, _PAUSE), np.float32)
 
 
 def with_margins(blocks: Iterable[np.ndarray], margin: int) -> Iterator[np.ndarray]:

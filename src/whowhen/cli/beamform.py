@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from whowhen.audio import MEDIA_SUFFIXES, open_audio
+from whowhen.audio import MEDIA_SUFFIXES, Audio, open_audio
 from whowhen.audio.microphones import MicrophoneFiles
 from whowhen.cli.console import new_app, notice, progress_bar
 from whowhen.cli.option_flags import with_option_flags
@@ -35,8 +35,6 @@ def beamform(
     force: Annotated[bool, typer.Option("--force", help="Replace output files that exist.")] = False,
 ) -> int:
     """Combine the microphones of an array into one clearer signal, with their delays beside it as CSV."""
-    from whowhen.engines import beamformer
-
     microphones = MicrophoneFiles(audio, config.options.track) if mics else None
     names = [microphones.name] if microphones else [path.stem for path in audio]
     to_file = output.suffix.lower() in MEDIA_SUFFIXES and not output.is_dir()
@@ -45,22 +43,29 @@ def beamform(
     status = 0
     for path, target in zip(audio, targets, strict=False):
         try:
-            for written in (target, beamformer.delays_path(target)):
-                if written.exists() and not force:
-                    raise InputError(f"{written}: exists; --force replaces it")
-            source = microphones or open_audio(path, track=config.options.track)
-            with progress_bar() as draw:
-                result = beamformer.beamform(
-                    source, config=config.options, progress=lambda share, name=source.name: draw(share, name)
-                )
-                result.save(target)
-            for note in result.notes:
-                notice(f"{source.origin}: {note}")
-            status |= not source.complete
+            status |= _write(
+                microphones or open_audio(path, track=config.options.track), target, config, force
+            )
         except InputError as error:
             notice(str(error))
             status = 1
     return status
+
+
+def _write(source: Audio, target: Path, config: Config, force: bool) -> int:
+    from whowhen.engines import beamformer
+
+    for written in (target, beamformer.delays_path(target)):
+        if written.exists() and not force:
+            raise InputError(f"{written}: exists; --force replaces it")
+    with progress_bar() as draw:
+        result = beamformer.beamform(
+            source, config=config.options, progress=lambda done: draw(done, source.name)
+        )
+        result.save(target)
+    for note in result.notes:
+        notice(f"{source.origin}: {note}")
+    return 0 if source.complete else 1
 
 
 def _check(targets: list[Path], inputs: list[Path]) -> None:

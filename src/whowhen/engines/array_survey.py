@@ -68,7 +68,7 @@ def _useless_channels(products: np.ndarray, peaks: np.ndarray) -> dict[int, str]
     reasons = dict.fromkeys(np.flatnonzero(copies).tolist(), "repeats another") | reasons
     others = [channel for channel in range(len(energy)) if channel not in reasons]
     if len(others) > 1:
-        shared = np.percentile(peaks, 90, axis=0)[np.ix_(others, others)].max(axis=1)
+        shared = np.percentile(peaks, 95, axis=0)[np.ix_(others, others)].max(axis=1)
         for channel, peak in zip(others, shared, strict=True):
             if peak < CHANCE_PEAK:
                 reasons[channel] = "shares no sound with the others"

@@ -52,7 +52,8 @@ class Beamformed(Located):
             """The channels in the sum, counted from 1."""
             self.reference = self.microphones[survey.reference] if working else None
             """The channel that delays are measured from. The sum keeps its timing."""
-            self.delays, self._noisy = self._track() if working else (None, None)
+            if working:
+                self.delays, self._noisy = self._track()
         if working:
             for channel, reason in sorted(survey.left_out.items()):
                 self.note(f"left out channel {source.numbers[channel]}, which {reason}")
@@ -80,7 +81,7 @@ class Beamformed(Located):
                 yield piece[None, :left]
                 left = max(left - len(piece), 0)
 
-    def _track(self) -> tuple[np.ndarray, Any]:
+    def _track(self) -> tuple[np.ndarray, np.ndarray]:
         reference = self._survey.reference
 
         def candidates(samples: np.ndarray, rows: slice) -> tuple[np.ndarray, np.ndarray]:

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from whowhen.algorithms.channel_levels import emphasised_levels
+from whowhen.algorithms.channel_levels import emphasised_levels, joined_levels
 from whowhen.audio import RATE, Audio
 from whowhen.audio.stream import BLOCK
 from whowhen.audio.views import Selection
 from whowhen.engines import Engine, Progress
 from whowhen.engines.layout import guess_layout, has_channel_per_talker
-from whowhen.engines.sides import Sides, analyse_sides, assign_sides, find_own_spans
+from whowhen.engines.sides import Sides, analyse_sides, assign_sides
 from whowhen.options import Options
 from whowhen.turns import Diarization
 
@@ -51,9 +51,9 @@ class ChannelEngine:
             return self._engine.analyse(summed, speech, after_preparation)
         if layout == "speakers":
             with _reporting(selection, progress, _PREPARATION / 2):
-                spans = self._own_spans(selection)
-            if len(spans) > 1:
-                return analyse_sides(self._engine, selection, spans, speech, after_preparation)
+                parts = self._own_sounds(selection)
+            if len(parts) > 1:
+                return analyse_sides(self._engine, parts, selection.duration or 0, speech, after_preparation)
             return self._engine.analyse(selection, speech, after_preparation)
         return self._engine.analyse(selection, speech, progress)
 
@@ -62,15 +62,17 @@ class ChannelEngine:
             return assign_sides(self._engine, analysis, options)
         return self._engine.assign(analysis, options)
 
-    def _own_spans(self, selection: Selection) -> dict[int, np.ndarray]:
+    def _own_sounds(self, selection: Selection) -> list:
+        from whowhen.engines.own_sound import own_sounds
+
         selection.keep_all()
-        levels = np.hstack(
-            [np.zeros((selection.channels, 0), "f4"), *map(emphasised_levels, selection.blocks())]
-        )
+        levels = joined_levels(map(emphasised_levels, selection.blocks()), selection.channels)
         # The guess was made from the opening, and the rest must bear it out.
-        if not levels.size or (self._options.channels == "auto" and not has_channel_per_talker(levels)):
-            return {}
-        return find_own_spans(selection, levels, self._options.workers)
+        if not selection.duration or (
+            self._options.channels == "auto" and not has_channel_per_talker(levels)
+        ):
+            return []
+        return own_sounds(selection, levels, self._options.workers)
 
 
 @contextmanager

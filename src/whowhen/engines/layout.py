@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from whowhen.algorithms.channel_levels import emphasised_levels, spells_led
+from whowhen.algorithms.channel_levels import balancing_gains, emphasised_levels, joined_levels, spells_led
 from whowhen.audio import RATE, Audio
 
 # Blocks of 10 s: how long to listen before judging, and how long to wait for a second side to speak.
@@ -17,7 +17,7 @@ _LEAST_DELAY = 0.3
 
 def guess_layout(audio: Audio) -> Literal["mix", "speakers", "array"]:
     """Judge by the opening, and read on only while a channel per person is possible but not yet shown."""
-    levels = [np.zeros((audio.channels, 0), np.float32)]
+    levels: list[np.ndarray] = []
     loudest: list[np.ndarray] = []
     for count, block in enumerate(audio.blocks(), 1):
         levels.append(emphasised_levels(block))
@@ -25,19 +25,23 @@ def guess_layout(audio: Audio) -> Literal["mix", "speakers", "array"]:
             seconds = np.array_split(block, max(block.shape[1] // RATE, 1), axis=1)
             loudest.append(max(seconds, key=lambda second: np.diff(second).std() if second.size > 64 else 0))
         if count % _OPENING == 0:
-            led, shared = spells_led(np.hstack(levels))
+            led, shared = _spells(joined_levels(levels, audio.channels))
             one_side_so_far = np.count_nonzero(led) < 2 and shared <= _MOST_SHARED * led.sum()
             if count >= _PATIENCE or (led.sum() + shared >= _LEAST_SPELLS and not one_side_so_far):
                 break
-    if has_channel_per_talker(np.hstack(levels)):
+    if has_channel_per_talker(joined_levels(levels, audio.channels)):
         return "speakers"
     return "array" if _hear_with_delays(loudest) else "mix"
 
 
 def has_channel_per_talker(levels: np.ndarray) -> bool:
     """Whether two channels or more take the lead, and next to nothing loud sits between them."""
-    led, shared = spells_led(levels)
+    led, shared = _spells(levels)
     return bool(np.count_nonzero(led) >= 2 and shared <= _MOST_SHARED * led.sum())
+
+
+def _spells(levels: np.ndarray) -> tuple[np.ndarray, int]:
+    return spells_led(levels + balancing_gains(levels))
 
 
 def _hear_with_delays(excerpts: list[np.ndarray]) -> bool:

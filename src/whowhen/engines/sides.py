@@ -2,18 +2,18 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from whowhen.audio import RATE
-from whowhen.audio.views import Excerpts, Selection, with_margins
 from whowhen.engines import Engine, Progress
-from whowhen.engines.parallel import in_order
 from whowhen.engines.side_hints import SEPARATOR, combined, merged_down_to, split_up_to
 from whowhen.intervals import covered, union
 from whowhen.options import Options
 from whowhen.turns import Diarization, Turn
+
+if TYPE_CHECKING:
+    from whowhen.engines.own_sound import OwnSound
 
 _SLIVER = 1e-3
 
@@ -42,43 +42,21 @@ class Sides:
     speech: np.ndarray | None
 
 
-def find_own_spans(audio: Selection, levels: np.ndarray, workers: int) -> dict[int, np.ndarray]:
-    """The (n, 2) samples to listen to, for each channel that has any sound of its own."""
-    from whowhen.algorithms.channel_levels import balancing_gains
-    from whowhen.algorithms.leakage import ECHO_FRAMES, own_and_total_energy, own_spans
-    from whowhen.algorithms.spectra import HOP
-
-    gains = balancing_gains(levels)
-
-    def energies(samples: np.ndarray) -> np.ndarray:
-        return own_and_total_energy(samples, gains)[..., ECHO_FRAMES : -ECHO_FRAMES - 1]
-
-    blocks = with_margins(audio.blocks(), ECHO_FRAMES * HOP)
-    own, total = np.concatenate(list(in_order(energies, blocks, workers)), axis=2)
-    length = round((audio.duration or 0) * RATE)
-    return {n: np.minimum(spans, length) for n, spans in enumerate(own_spans(own, total)) if len(spans)}
-
-
 def analyse_sides(
-    engine: Engine,
-    audio: Selection,
-    spans: dict[int, np.ndarray],
-    speech: np.ndarray | None,
-    progress: Progress,
+    engine: Engine, parts: list["OwnSound"], duration: float, speech: np.ndarray | None, progress: Progress
 ) -> Sides:
     """The engine hears only each channel's own stretches, so eight headsets cost little more than one."""
-    parts = {channel: Excerpts(audio, channel, own) for channel, own in spans.items()}
-    scale = (audio.duration or 0) / sum(part.expected_duration or 0 for part in parts.values())
+    scale = duration / sum(part.expected_duration or 0 for part in parts)
     sides, done = [], 0.0
 
     def report(seconds: float) -> None:
         progress(scale * (done + seconds))
 
-    for channel, part in parts.items():
+    for part in parts:
         findings = engine.analyse(part, None, report)
-        sides.append(Side(int(audio.numbers[channel]), spans[channel] / RATE, part.starts / RATE, findings))
+        sides.append(Side(part.number, part.spans, part.starts, findings))
         done += part.expected_duration or 0
-    return Sides(tuple(sides), None if speech is None else union(np.clip(speech, 0, audio.duration)))
+    return Sides(tuple(sides), None if speech is None else union(np.clip(speech, 0, duration)))
 
 
 def assign_sides(engine: Engine, analysis: Sides, options: Options) -> Diarization:

@@ -1,0 +1,256 @@
+import pickle
+import subprocess
+import sys
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import whowhen
+from whowhen.audio import RATE, open_audio
+from whowhen.engines.channels import ChannelEngine
+from whowhen.engines.front_end import front_end
+from whowhen.engines.layout import guess_layout
+from whowhen.evaluation import Tally, score
+from whowhen.intervals import runs
+from whowhen.options import Options
+from whowhen.turns import Diarization, Turn
+
+SECONDS = 24
+TALK = {
+    "host": (600, [(1, 4), (9, 11.5), (19, 21)]),
+    "ana": (500, [(4.5, 7), (20, 23)]),
+    "ben": (800, [(7.5, 10), (16, 18)]),
+    "cy": (860, [(12.5, 15)]),
+}
+REFERENCE = Diarization(tuple(Turn(*span, name) for name, (_, spans) in TALK.items() for span in spans))
+
+
+class PitchEngine:
+    """A small but whole engine, for voices that are tones. It hears leakage 15 dB down."""
+
+    def __init__(self, options):
+        self.models, self._options = {}, options
+
+    def analyse(self, audio, speech, progress):
+        source, blocks = front_end(audio, self._options), [np.zeros(0)]
+        for block in source.blocks():
+            blocks.append(block)
+            progress(sum(map(len, blocks)) / RATE)
+        samples = np.concatenate(blocks)
+        spectra = np.abs(np.fft.rfft(samples[: len(samples) // 800 * 800].reshape(-1, 800)))
+        return 20 * spectra.argmax(axis=1) * (
+            spectra.max(axis=1) > 0.04 * spectra.max(initial=0)
+        ), source.delays
+
+    def assign(self, analysis, options):
+        pitches, _ = analysis
+        # Pitches within 100 Hz are one voice, unless a hint asks for more.
+        for width in (100, 20):
+            labels = pitches // width
+            found = [label for label in np.unique(labels) if label and (labels == label).sum() > 4]
+            if len(found) >= options.speaker_range[0]:
+                break
+        turns = [Turn(*span / 20, str(label), 0.9) for label in found for span in runs(labels == label)]
+        angles = {str(label): label * width / 1000 for label in found}
+        return Diarization(
+            tuple(turns), voices={n: np.array([np.cos(a), np.sin(a)]) for n, a in angles.items()}
+        )
+
+
+def voices(**pitches):
+    """Tones whose loudness rises and falls, as syllables do."""
+    time, rows = np.arange(SECONDS * RATE) / RATE, []
+    for index, (name, (pitch, spans)) in enumerate(TALK.items()):
+        syllables = 0.03 * 3 ** np.sin(2 * np.pi * (3 + index) * time)
+        talking = sum(np.clip(50 * np.minimum(time - start, end - time), 0, 1) for start, end in spans)
+        rows.append(talking * syllables * np.sin(2 * np.pi * pitches.get(name, pitch) * time))
+    return np.stack(rows)
+
+
+def hissing(samples):
+    return (samples + 1e-4 * np.random.default_rng(0).standard_normal(samples.shape)).astype(np.float32)
+
+
+def call(leak=0.178, **pitches):
+    """The host on the left, and three guests on the right."""
+    return hissing(np.array([[1, leak, leak, leak], [leak, 1, 1, 1]]) @ voices(**{"cy": 700} | pitches))
+
+
+def run(samples, speech=None, progress=lambda seconds: None, **changes):
+    options = Options().changed(changes)
+    engine, audio = ChannelEngine(PitchEngine(options), options), open_audio(samples, RATE)
+    analysis = pickle.loads(pickle.dumps(engine.analyse(audio, speech, progress)))
+    return engine.assign(analysis, options), audio, analysis
+
+
+def der(result, reference=REFERENCE):
+    return score(reference, result).as_dict()["der"]
+
+
+@pytest.mark.parametrize("right_gain", [1, 0.15, 5])
+def test_three_guests_on_one_side_stay_three_with_overlap_and_without_leakage(right_gain):
+    result, audio, _ = run(call() * np.float32([[1], [right_gain]]))
+    assert len(result.speakers) == 4
+    assert der(result) < 6
+    assert result.notes == ("diarized each channel alone; speakers: 1 on channel 1, 3 on channel 2",)
+    assert set(result.voices) == set(result.speakers)
+    assert {turn.confidence for turn in result} == {0.9}
+    assert audio.duration == SECONDS
+
+
+def test_like_voices_on_two_channels_stay_two():
+    host, ana, *_ = voices(ana=680)
+    result, *_ = run(hissing(np.stack([host + 0.178 * ana, ana + 0.178 * host])))
+    assert len(result.speakers) == 2
+    assert all(
+        any(turn.start < 20.5 < turn.end for turn in result if turn.speaker == n) for n in result.speakers
+    )
+
+
+def test_a_late_echo_is_no_speaker():
+    host, ana, *_ = voices()
+    result, *_ = run(hissing(np.stack([host + 0.15 * np.roll(ana, RATE // 3), ana])))
+    assert len(result.speakers) == 2
+
+
+def test_a_microphone_whose_owner_never_speaks_adds_nobody():
+    samples = call()
+    result, *_ = run(np.vstack([samples, hissing(0.3 * samples.sum(axis=0, keepdims=True))]))
+    assert result.notes[0].endswith("1 on channel 1, 3 on channel 2")
+
+
+def test_the_exclusive_view_has_all_the_speech_and_no_overlap():
+    result, *_ = run(call())
+    assert all(first.end <= second.start for first, second in pairwise(result.exclusive()))
+    np.testing.assert_allclose(result.exclusive().speech(), result.speech())
+
+
+def test_hints_count_the_whole_recording():
+    samples = call(cy=860)
+    free, *_ = run(samples)
+    assert len(free.speakers) == 3
+    assert run(samples, speakers=3)[0] == free
+    assert der(run(samples, speakers=4)[0]) < 6
+    assert run(samples, max_speakers=2)[0].notes[0].endswith("1 on channel 1, 1 on channel 2")
+    assert len(run(samples, min_speakers=9)[0].speakers) == 4
+    one, *_ = run(samples, speakers=1)
+    assert len(one.speakers) == 1
+    np.testing.assert_allclose([turn[:2] for turn in one], free.speech())
+    assert np.linalg.norm(one.voices[one.speakers[0]]) == pytest.approx(1)
+
+
+def test_reference_speech_is_covered_exactly():
+    speech = np.array([[0.2, 3], [4.4, 7.3], [19, 40]])
+    result, *_ = run(call(), speech)
+    for view in (result, result.exclusive()):
+        np.testing.assert_allclose(view.speech(), np.minimum(speech, SECONDS))
+    assert len(result.speakers) == 2
+    assert not run(call(), np.zeros((0, 2)))[0]
+
+
+def array_recording():
+    source = 0.05 * np.random.default_rng(1).standard_normal(4 * RATE)
+    return hissing(np.stack([np.roll(source, delay) for delay in (0, 2, 5, 3)]))
+
+
+@pytest.mark.parametrize("recording", [call, array_recording])
+def test_progress_rises_to_the_end_and_can_cancel_at_once(recording):
+    seen = []
+    _, audio, _ = run(recording(), progress=seen.append)
+    assert seen == sorted(seen)
+    assert seen[-1] == pytest.approx(audio.duration, rel=0.05)
+
+    def cancel(seconds):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run(recording(), progress=cancel)
+
+
+@pytest.mark.parametrize("channels", ["auto", "mix", "speakers", "array"])
+@pytest.mark.parametrize(("right", "note"), [(1, "identical"), (-1, "opposite phase"), (0, "silent")])
+def test_stereo_with_one_signal_gives_the_mono_result_and_a_note(channels, right, note):
+    mono = hissing(voices().sum(axis=0))
+    result, audio, _ = run(np.stack([mono, right * mono]), channels=channels)
+    assert result == run(mono)[0]
+    assert len(audio.notes) == 1
+    assert note in audio.notes[0]
+
+
+@pytest.mark.parametrize("channels", ["auto", "mix", "speakers", "array"])
+def test_the_choice_of_channels_holds_in_every_mode(channels):
+    samples = call(leak=0)
+    assert run(samples, channels=channels, **{"array.use": "2"})[0] == run(samples[1])[0]
+
+
+def test_notes_use_the_recordings_channel_numbers():
+    samples = np.insert(call(), 1, array_recording()[0, 0], axis=0)
+    assert run(samples, **{"array.use": "1,3"})[0].notes[0].endswith("1 on channel 1, 3 on channel 3")
+
+
+def test_an_array_is_recognised_and_its_delays_reach_the_engine():
+    _, audio, (_, delays) = run(array_recording())
+    assert delays.shape == (16, 3)
+    assert audio.notes == ["beamformed 4 microphones"]
+
+
+@pytest.mark.parametrize(
+    "gains",
+    [
+        [[1, 1, 1, 1], [0.2, 0.2, 0.2, 0.2]],
+        [[1, 0, 0.7, 0.7], [0, 1, 0.7, 0.7]],
+        [[1, 0.8, 1, 0.7], [0.8, 1, 0.7, 1]],
+        [[0.5] * 4, [0.5] * 4, [1] * 4, [0] * 4, [0.1] * 4, [0.2] * 4],
+    ],
+)
+def test_panned_sound_is_mixed(gains):
+    assert guess_layout(open_audio(hissing(np.array(gains) @ voices()), RATE)) == "mix"
+
+
+def test_a_side_that_speaks_late_is_waited_for_and_a_later_mix_is_noticed():
+    host, ana, *_ = voices()
+    monologue = np.tile(np.stack([host, 0 * host]), 4)
+    assert (
+        guess_layout(open_audio(hissing(np.hstack([monologue, np.stack([host, ana])])), RATE)) == "speakers"
+    )
+    centred = np.stack([host + ana] * 2)
+    assert not run(hissing(np.hstack([call(), call(), call(), centred])))[0].notes
+
+
+@settings(max_examples=30)
+@given(
+    st.sampled_from(["auto", "speakers", "array"]),
+    st.integers(2, 4),
+    st.sampled_from([5, 255, 256, 700, 4000, 16_001, 40_000]),
+    st.integers(0, 99),
+)
+def test_any_short_recording_gives_turns_inside_it(channels, count, length, seed):
+    random = np.random.default_rng(seed)
+    switches = (random.random((count, 11)) < 0.4).repeat(4000, axis=1)[:, :length]
+    samples = switches * np.sin(np.outer(random.uniform(0.1, 0.5, count), np.arange(length)))
+    result, audio, _ = run(samples, channels=channels)
+    assert audio.duration == length / RATE
+    assert all(0 <= turn.start < turn.end <= audio.duration for turn in result)
+
+
+def test_ordinary_stereo_imports_neither_scipy_nor_numba():
+    code = (
+        "import sys, numpy; from whowhen.audio import open_audio; import whowhen.engines.front_end;"
+        "from whowhen.engines.channels import guess_layout;"
+        "print(guess_layout(open_audio(numpy.ones((2, 9000)), 8000)), {'scipy', 'numba'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "mix set()"
+
+
+def test_real_calls_and_headsets_beat_their_mix(data, models):
+    totals = {}
+    for channels in ("auto", "mix"):
+        diarizer = whowhen.Diarizer(channels=channels, threads=1)
+        paths = sorted((data / "channels").glob("*.flac"))
+        tallies = [score(whowhen.read(path.with_suffix(".rttm")), diarizer(path)) for path in paths]
+        totals[channels] = sum(tallies, Tally()).as_dict()
+    assert totals["auto"]["confusion"] < 1
+    assert totals["auto"]["der"] < 0.8 * totals["mix"]["der"]
