@@ -188,6 +188,11 @@ def test_bad_files_name_the_place_and_cause(tmp_path, name, content, message):
         formats.read(saved(tmp_path, name, content))
 
 
+def test_thousands_and_accents_as_spreadsheets_leave_them(tmp_path):
+    text = "start;end;speaker\n1.263,5;1\u00a0264,5;Jos\u00e9\n1,265.5;1266;Jose\u0301"
+    assert formats.read(saved(tmp_path, "a.csv", text)).totals == {"José": 1.5}
+
+
 def test_uem_ids_may_hold_dots(tmp_path):
     regions = read_uem(saved(tmp_path, "a.uem", "a.b 1 5 9\na.b 1 0 6\nc 1 1 2\n"))
     np.testing.assert_equal(regions, {"a.b": [[0, 9]], "c": [[1, 2]]})

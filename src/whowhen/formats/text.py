@@ -1,5 +1,6 @@
 """What the readers and writers of text files share."""
 
+import io
 import re
 from collections.abc import Iterable, Mapping
 from math import floor
@@ -12,13 +13,16 @@ MAX_TEXT_BYTES = 256 << 20
 MAX_SECONDS = 1e9
 UNNAMED = "unnamed"
 _CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]\d(?:\.\d*)?)")
+# With decimals after them, marks between thousands cannot be mistaken.
+_GROUPED = re.compile(r"\d{1,3}([,.'\s])\d{3}(?:\1\d{3})*(?!\1)[,.]\d+")
 
 
 def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             # A pipe has no size, so the read itself is bounded too.
-            content = None if path.stat().st_size > MAX_TEXT_BYTES else file.read(MAX_TEXT_BYTES + 1)
+            size = path.stat().st_size
+            content = None if size > MAX_TEXT_BYTES else file.read((size or MAX_TEXT_BYTES) + 1)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     if content is None or len(content) > MAX_TEXT_BYTES:
@@ -29,7 +33,7 @@ def read_bytes(path: Path) -> bytes:
 def decoded(content: bytes, path: Path, encoding: str = "utf-8-sig") -> str:
     """Text in which every line ends in a line feed alone."""
     try:
-        return content.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+        return io.TextIOWrapper(io.BytesIO(content), encoding).read()
     except UnicodeDecodeError as error:
         raise line_error(path, content.count(b"\n", 0, error.start) + 1, "is not UTF-8; save it so") from None
 
@@ -47,7 +51,8 @@ def seconds(text: str, what: str) -> float:
     try:
         value = float(text)
     except ValueError:
-        plain = text.strip().replace(",", ".")
+        grouped = _GROUPED.fullmatch(text.strip())
+        plain = (text.replace(grouped[1], "") if grouped else text).strip().replace(",", ".")
         if clock := _CLOCK.fullmatch(plain):
             value = float(clock[1] or 0) * 3600 + float(clock[2]) * 60 + float(clock[3])
         elif re.fullmatch(r"-?\d*\.\d+", plain):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
@@ -29,7 +30,7 @@ def read_transcript(path: str | os.PathLike[str]) -> list[Line]:
 
 def parse_transcript(text: str) -> list[Line]:
     """A line with no name continues the turn above. Titles, timestamps and [asides] are left out."""
-    rows = [_TIMESTAMP.sub("", row).strip() for row in text.splitlines()]
+    rows = [_TIMESTAMP.sub("", row).strip() for row in unicodedata.normalize("NFC", text).splitlines()]
     labelled = [_labelled(row) for row in rows]
     uses = Counter(line.speaker.casefold() for line in labelled if line)
     spellings: dict[str, str] = {}
