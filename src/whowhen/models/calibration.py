@@ -1,0 +1,21 @@
+"""The few numbers that say how to read a voice model's similarities."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Calibration:
+    threshold: float
+    """Two long stretches of speech are one voice above this similarity."""
+    half_seconds: float
+    """The length of speech whose vector is half voice and half chance."""
+    sharpness: float
+    """Log-odds for each unit of similarity to a speaker."""
+    adaptation: float = 0.0
+    """How far to trust the recording's own spread over the model's, from 0 to 1."""
+
+    def reliability(self, seconds: np.ndarray) -> np.ndarray:
+        """The cosine to expect between a piece's vector and its speaker's true one."""
+        return np.sqrt(seconds / (seconds + self.half_seconds))

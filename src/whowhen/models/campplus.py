@@ -1,0 +1,76 @@
+"""CAM++, from its makers' checkpoint."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from whowhen.models.calibration import Calibration
+from whowhen.models.runtime import Runtime
+from whowhen.models.store import CAMPPLUS
+from whowhen.turns import ModelId
+
+# Frames in one run of the network.
+_STRIP = 800
+# Frames between pieces: the reach of the widest layer.
+_GAP = 4
+# Steps that share one context.
+_SEGMENT = 100
+# The most segments in one strip.
+_ROWS = 20
+_GRAPH_VERSION = 1
+
+
+class CamPlusPlus:
+    identity = ModelId(CAMPPLUS.name, CAMPPLUS.sha256)
+    calibration = Calibration(threshold=0.55, half_seconds=0.8, sharpness=15.0)
+    dimensions = 192
+
+    def __init__(self, checkpoint: Path, runtime: Runtime) -> None:
+        def build() -> bytes:
+            from whowhen.models.campplus_graph import build
+            from whowhen.models.checkpoint import read_tensors
+
+            return build(read_tensors(checkpoint), strip_inputs([]))
+
+        self._network = runtime.load(f"campplus{_GRAPH_VERSION}", CAMPPLUS.sha256, build)
+
+    def room(self, frames: int) -> float:
+        return _span(frames) / _STRIP
+
+    def embed(self, pieces: Sequence[np.ndarray]) -> np.ndarray:
+        return self._network(*strip_inputs(pieces).values())[: len(pieces)]
+
+
+def _span(frames: int) -> int:
+    """The frames that a piece takes up. Even the shortest takes a row's share, so rows never run out."""
+    return max(frames + frames % 2 + _GAP, _STRIP // _ROWS)
+
+
+def strip_inputs(pieces: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+    """The graph's inputs for one strip."""
+    features, mask = np.zeros((_STRIP, 80), np.float32), np.zeros((_STRIP, 1), np.float32)
+    to_context, in_segment, in_piece = np.zeros((3, _ROWS, _STRIP // 2), np.float32)
+    start = segment = 0
+    for index, piece in enumerate(pieces):
+        features[start : start + len(piece)] = piece - piece.mean(axis=0)
+        mask[start : start + len(piece)] = 1
+        first, end = start // 2, (start + len(piece) + 1) // 2
+        in_piece[index, first:end] = 1
+        for step in range(first, end, _SEGMENT):
+            in_segment[segment, step : min(step + _SEGMENT, end)] = 1
+            # The context is the segment's mean plus the whole piece's.
+            to_context[segment] = in_segment[segment] / min(_SEGMENT, end - step) + in_piece[index] / (end - first)
+            segment += 1
+        start += _span(len(piece))
+    steps = np.maximum(in_piece.sum(axis=1, keepdims=True), 1)
+    return {
+        "features": features[None, None],
+        "mask": mask[None, None],
+        "step_mask": mask[::2].copy(),
+        "to_context": to_context,
+        "from_context": in_segment.T.copy(),
+        "to_piece": in_piece / steps,
+        "from_piece": in_piece.T.copy(),
+        "unbias": steps / np.maximum(steps - 1, 1),
+    }

@@ -1,0 +1,156 @@
+"""Running ONNX networks: OpenVINO on a PC's processor, ONNX Runtime everywhere else.
+
+Every run takes one thread. Callers spread runs over their own threads, which is faster than sharing each run
+among several, and gives the same numbers whatever their count.
+"""
+
+import hashlib
+import importlib.util
+import os
+import threading
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from whowhen.errors import InputError, ModelError
+from whowhen.files import write_atomically
+from whowhen.models.store import cache_folder
+
+Network = Callable[..., np.ndarray]
+"""Takes the graph's inputs in order, and gives its first output. Several threads may call it at once."""
+
+_PROVIDERS = {"cuda": "CUDAExecutionProvider", "coreml": "CoreMLExecutionProvider"}
+
+
+class Runtime(Protocol):
+    device: str
+    precision: str
+
+    def load(self, name: str, checksum: str, build: Callable[[], bytes]) -> Network:
+        """`build` gives the ONNX graph; it is called only if nothing is cached for this name and checksum."""
+
+
+def choose_runtime(device: str = "auto", precision: str = "auto", workers: int = 1) -> Runtime:
+    # Both libraries report their use unless told not to before they are imported.
+    os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", ORT_DISABLE_TELEMETRY="1")
+    if device == "auto" and precision != "bf16" and _has_cuda_build():
+        with suppress(ModelError):
+            return OnnxRuntime("cuda", precision)
+    if device in ("auto", "cpu") and importlib.util.find_spec("openvino"):
+        return OpenVino(precision, workers)
+    return OnnxRuntime("cpu" if device == "auto" else device, precision)
+
+
+def _has_cuda_build() -> bool:
+    """Found without importing ONNX Runtime, which most runs never need."""
+    package = importlib.util.find_spec("onnxruntime")
+    folders = package.submodule_search_locations if package else None
+    return any(next(Path(folder).glob("capi/*providers_cuda*"), None) for folder in folders or ())
+
+
+def _cached(name: str, key: str, make: Callable[[], bytes]) -> bytes:
+    """What `make` gives, kept on disk behind its own checksum, since runtimes crash on damaged files."""
+    path = cache_folder() / "prepared" / f"{name}-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
+    with suppress(OSError), path.open("rb") as file:
+        checksum, content = file.read(4), file.read()
+        if content and checksum == zlib.crc32(content).to_bytes(4):
+            return content
+    content = make()
+    # With a read-only cache, each start just takes a second longer.
+    with suppress(InputError):
+        write_atomically(path, zlib.crc32(content).to_bytes(4) + content)
+    return content
+
+
+class OpenVino:
+    device = "cpu"
+
+    def __init__(self, precision: str, workers: int) -> None:
+        import openvino
+
+        self._core = openvino.Core()
+        abilities = self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        # OpenVINO also lists bf16 where it can only imitate it, slowly; its own default shows the difference.
+        native = self._core.get_property("CPU", "INFERENCE_PRECISION_HINT") == openvino.Type.bf16
+        if precision == "bf16" and not native:
+            raise ModelError("this CPU has no bf16 instructions; use --precision auto")
+        self.precision = "bf16" if native and precision != "fp32" else "fp32"
+        processor = self._core.get_property("CPU", "FULL_DEVICE_NAME")
+        self._platform = f"{openvino.get_version()} {processor} {abilities} {self.precision}"
+        self._settings = {
+            "INFERENCE_PRECISION_HINT": self.precision.replace("fp", "f"),
+            "NUM_STREAMS": workers,
+            "INFERENCE_NUM_THREADS": workers,
+            "ENABLE_CPU_PINNING": False,
+            "ENABLE_HYPER_THREADING": True,
+            # Its code generator for chains of small operators gains 3%, and doubles the time to load.
+            "SNIPPETS_MODE": "DISABLE",
+        }
+
+    def load(self, name: str, checksum: str, build: Callable[[], bytes]) -> Network:
+        def compiled() -> bytes:
+            model = self._core.compile_model(self._core.read_model(build()), "CPU", self._settings)
+            return bytes(model.export_model().getvalue())
+
+        model = self._core.import_model(_cached(name, checksum + self._platform, compiled), "CPU", self._settings)
+        idle: list[Any] = []
+        lock = threading.Lock()
+
+        def run(*inputs: np.ndarray) -> np.ndarray:
+            with lock:
+                request = idle.pop() if idle else model.create_infer_request()
+            output: np.ndarray = request.infer(list(inputs), share_inputs=True)[0]
+            idle.append(request)
+            return output
+
+        return run
+
+
+class OnnxRuntime:
+    precision = "fp32"
+
+    def __init__(self, device: str, precision: str) -> None:
+        if precision == "bf16":
+            raise ModelError("bf16 needs OpenVINO on a PC's processor; use --precision auto")
+        self.device = device
+        self._provider = _PROVIDERS.get(device, "CPUExecutionProvider")
+        hint = {"cuda": "it needs an NVIDIA GPU and the 'cuda' extra", "coreml": "it needs a Mac"}
+        self._missing = ModelError(f"device {device} is not available: {hint.get(device, 'install onnxruntime')}")
+        if not importlib.util.find_spec("onnxruntime"):
+            raise self._missing
+        import onnxruntime
+
+        if self._provider not in onnxruntime.get_available_providers():
+            raise self._missing
+        if device == "cuda":
+            from whowhen.models.graph import Graph
+
+            onnxruntime.preload_dlls()
+            # A CUDA build lists its provider even where there is no GPU or driver.
+            graph = Graph()
+            self._session(graph.finish({"x": [1]}, graph("Relu", "x"), [1]).SerializeToString())
+
+    def _session(self, graph: bytes) -> Any:
+        import onnxruntime
+
+        settings = onnxruntime.SessionOptions()
+        settings.intra_op_num_threads = 1
+        settings.log_severity_level = 4
+        # TF32 rounds more coarsely than the fp32 that results record.
+        choices = {"use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"} if self.device == "cuda" else {}
+        try:
+            session = onnxruntime.InferenceSession(graph, settings, [(self._provider, choices)], enable_fallback=0)
+        except RuntimeError as error:
+            raise self._missing from error
+        if session.get_providers()[0] != self._provider:
+            raise self._missing
+        return session
+
+    def load(self, name: str, checksum: str, build: Callable[[], bytes]) -> Network:
+        session = self._session(_cached(name, checksum, build))
+        names = [source.name for source in session.get_inputs()]
+        return lambda *inputs: session.run(None, dict(zip(names, inputs, strict=True)))[0]

@@ -1,0 +1,53 @@
+"""segmentation-3.0 (Plaquet and Bredin 2023): who of up to three people talks, in a window of 10 s."""
+
+import hashlib
+from pathlib import Path
+
+import numpy as np
+
+from whowhen.errors import ModelError
+from whowhen.models import store
+from whowhen.models.onnx_file import read_onnx
+from whowhen.models.runtime import Runtime
+from whowhen.turns import ModelId
+
+WINDOW = 160_000
+FRAMES = 589
+HOP = 270
+FIRST_EDGE = 360
+"""Frame n hears 991 samples from n * HOP, and stands for the middle HOP of them, from this offset."""
+SPEAKERS_OF_CLASS = np.array(
+    [[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [1, 0, 1], [0, 1, 1]], np.float32
+)
+_GRAPH_VERSION = 1
+
+
+class Segmenter:
+    def __init__(self, path: Path | None, runtime: Runtime) -> None:
+        if path is None:
+            path = store.obtain(store.SEGMENTATION)
+            self.identity = ModelId(store.SEGMENTATION.name, store.SEGMENTATION.sha256)
+        else:
+            self.identity = ModelId(path.name, hashlib.sha256(read_onnx(path)[0]).hexdigest())
+
+        def build() -> bytes:
+            from whowhen.models.segmentation_graph import prepared
+
+            return prepared(read_onnx(path)[1], WINDOW).SerializeToString()
+
+        self._unfit = ModelError(f"{path}: is not a segmentation model from 10 s of audio to 589 x 7 classes")
+        try:
+            self._network = runtime.load(f"segmentation{_GRAPH_VERSION}", self.identity.sha256, build)
+        except (RuntimeError, ValueError) as error:
+            raise self._unfit from error
+
+    def __call__(self, windows: np.ndarray) -> np.ndarray:
+        """(n, WINDOW) samples to (n, FRAMES, 7) probabilities of the classes in SPEAKERS_OF_CLASS."""
+        probabilities = np.zeros((len(windows), FRAMES, len(SPEAKERS_OF_CLASS)), np.float32)
+        probabilities[..., 0] = 1
+        if (sounding := np.ptp(windows, axis=1) > 0).any():
+            scores = self._network(windows[:, None] if sounding.all() else windows[sounding, None])
+            if scores.shape[1:] != probabilities.shape[1:]:
+                raise self._unfit
+            probabilities[sounding] = np.exp(scores)
+        return probabilities

@@ -1,0 +1,40 @@
+"""The segmenter's graph, with a first layer that computes the same thing faster and rounds less."""
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from whowhen.models.graph import Graph
+
+_STRIDE = 10
+_FILTERS = "/sincnet/conv1d.0/Concat_2_output_0"
+_SCALE, _SHIFT = "sincnet.wav_norm1d.weight", "sincnet.wav_norm1d.bias"
+
+
+def prepared(model: onnx.ModelProto, window: int) -> onnx.ModelProto:
+    """Fix the window's length. Rewrite the first layer too, if it is segmentation-3.0's own."""
+    _, channels, samples = model.graph.input[0].type.tensor_type.shape.dim
+    channels.dim_value, samples.dim_value = 1, window
+    del model.graph.value_info[:]
+    tensors = {tensor.name: tensor for tensor in model.graph.initializer}
+    if not {_FILTERS, _SCALE, _SHIFT} <= tensors.keys():
+        return model
+    filters, scale, shift = (numpy_helper.to_array(tensors[name]) for name in (_FILTERS, _SCALE, _SHIFT))
+
+    add = Graph()
+    sound = add("InstanceNormalization", model.graph.input[0].name, [1.0], [0.0])
+    # A stride of 10 over one channel is a stride of 1 over ten, which fills the processor's vectors.
+    phases = add("Transpose", add("Reshape", sound, [0, window // _STRIDE, _STRIDE]), perm=[0, 2, 1])
+    padded = np.pad(filters[:, 0], ((0, 0), (0, -filters.shape[2] % _STRIDE)))
+    kernel = padded.reshape(len(filters), -1, _STRIDE).swapaxes(1, 2)
+    # The norm's shift is 4.6 times the signal; added before the filters, it would use up most of bf16's digits.
+    bands = add("Conv", phases, scale * kernel, shift * filters.sum(axis=(1, 2)))
+    front = add.finish({}, bands, []).graph
+
+    nodes = list(model.graph.node)
+    rest = nodes[next(index for index, node in enumerate(nodes) if node.op_type == "Abs") :]
+    rest[0].input[0] = bands
+    graph = onnx.helper.make_graph(
+        [*front.node, *rest], "segmentation", model.graph.input, model.graph.output, [*front.initializer, *tensors.values()]
+    )
+    return onnx.helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)

@@ -1,0 +1,70 @@
+"""What every voice model offers, and how one is chosen."""
+
+import hashlib
+import logging
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from whowhen.errors import InputError, ModelError
+from whowhen.files import write_atomically
+from whowhen.models import store
+from whowhen.models.calibration import Calibration
+from whowhen.models.campplus import CamPlusPlus
+from whowhen.models.runtime import Runtime
+from whowhen.models.voice_file import VoiceFile
+from whowhen.turns import ModelId
+
+_ASK_AGAIN_SECONDS = 30 * 24 * 3600
+_log = logging.getLogger(__name__)
+
+
+class VoiceModel(Protocol):
+    identity: ModelId
+    calibration: Calibration
+    dimensions: int
+
+    def room(self, frames: int) -> float:
+        """The share of one `embed` call that a piece takes up."""
+
+    def embed(self, pieces: Sequence[np.ndarray]) -> np.ndarray:
+        """A vector for each (frames, 80) log-mel piece. Their `room` may add up to 1 at most."""
+
+
+def load_voice_model(choice: str, runtime: Runtime) -> VoiceModel:
+    if choice == "auto":
+        choice = "campplus" if _campplus_at_hand() else "compact"
+    if choice == "campplus":
+        return CamPlusPlus(store.obtain(store.CAMPPLUS), runtime)
+    if choice == "compact":
+        return VoiceFile(store.COMPACT, runtime, "compact")
+    return VoiceFile(Path(choice), runtime)
+
+
+def _campplus_at_hand() -> bool:
+    """Whether CAM++ is on disk, after one quick try to fetch it. A failure is remembered for a month."""
+    if store.locate(store.CAMPPLUS):
+        return True
+    failure = store.cache_folder() / "campplus-unreachable"
+    address = hashlib.sha256(store.CAMPPLUS.url.encode()).hexdigest()
+    reason = "is not on this machine"
+    failed_lately = False
+    with suppress(OSError):
+        failed_lately = failure.read_text() == address and time.time() - failure.stat().st_mtime < _ASK_AGAIN_SECONDS
+    if not failed_lately and not store.offline():
+        try:
+            store.fetch(store.CAMPPLUS, hurry=True)
+            return True
+        except ModelError:
+            reason = "could not be downloaded"
+            with suppress(InputError):
+                write_atomically(failure, address)
+    _log.warning(
+        "using the compact voice model, as the more accurate CAM++ %s; to get it: whowhen models fetch campplus",
+        reason,
+    )
+    return False

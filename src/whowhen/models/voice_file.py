@@ -1,0 +1,48 @@
+"""A voice model in an ONNX file, as `whowhen train voice` writes it."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from whowhen.errors import ModelError
+from whowhen.models.calibration import Calibration
+from whowhen.models.onnx_file import read_onnx
+from whowhen.models.runtime import Runtime
+from whowhen.turns import ModelId
+
+METADATA_KEY = "whowhen.voice"
+VOICE_FILE_VERSION = 1
+# Pieces are cut to a multiple of this many frames: a runtime prepares itself anew for each length.
+_LENGTH_UNIT = 8
+_FRAMES_PER_CALL = 3000
+
+
+class VoiceFile:
+    """Its graph takes (batch, frames, 80) log-mel energies less their overall mean, and gives (batch, n)."""
+
+    def __init__(self, path: Path, runtime: Runtime, name: str | None = None) -> None:
+        content, model = read_onnx(path)
+        self.identity = ModelId(name or path.name, hashlib.sha256(content).hexdigest())
+        try:
+            metadata = json.loads({entry.key: entry.value for entry in model.metadata_props}[METADATA_KEY])
+            if metadata["version"] != VOICE_FILE_VERSION:
+                raise ModelError(f"{path}: has format version {metadata['version']}; upgrade whowhen to use it")
+            self.calibration = Calibration(**metadata["calibration"])
+        except (KeyError, TypeError, ValueError):
+            raise ModelError(f"{path}: is not a voice model from 'whowhen train voice'") from None
+        self.dimensions = model.graph.output[0].type.tensor_type.shape.dim[1].dim_value
+        self._network = runtime.load("voice", self.identity.sha256, lambda: content)
+
+    def room(self, frames: int) -> float:
+        return frames / _FRAMES_PER_CALL
+
+    def embed(self, pieces: Sequence[np.ndarray]) -> np.ndarray:
+        lengths = np.array([len(piece) - len(piece) % _LENGTH_UNIT or len(piece) for piece in pieces])
+        vectors = np.zeros((len(pieces), self.dimensions), np.float32)
+        for index in np.argsort(lengths):
+            piece = pieces[index][: lengths[index]]
+            vectors[index] = self._network((piece - piece.mean())[None])[0]
+        return vectors
