@@ -67,12 +67,14 @@ class Comparison:
     results: tuple[Result, ...]
     problems: tuple[str, ...]
 
+    def ranked(self) -> tuple[Result, ...]:
+        return tuple(sorted(self.results, key=lambda result: result.scores.total.error_seconds))
+
     def differences(self) -> dict[tuple[str, str], noise.Difference]:
         """For each pair, the better system's DER less the worse one's."""
-        ranked = sorted(self.results, key=lambda result: result.scores.total.error_seconds)
         return {
             (a.system.name, b.system.name): noise.difference(a.scores.tallies, b.scores.tallies)
-            for a, b in itertools.combinations(ranked, 2)
+            for a, b in itertools.combinations(self.ranked(), 2)
         }
 
     def as_dict(self) -> dict[str, Any]:

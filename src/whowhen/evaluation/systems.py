@@ -111,6 +111,8 @@ def pyannote(name: str, pipeline: str, device: str = "cpu") -> System:
 
     def load(_: Recording) -> Run:
         os.environ.update(PYANNOTE_METRICS_ENABLED="0", HF_HUB_DISABLE_TELEMETRY="1")
+        if os.environ.get("WHOWHEN_OFFLINE", "0") not in ("", "0"):
+            os.environ["HF_HUB_OFFLINE"] = "1"
         # Another project's code can fail in any way, and the other systems should still get their turn.
         try:
             import torch

@@ -1,6 +1,7 @@
 """A comparison as one HTML page that needs no script, font or network."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from whowhen.turns import Diarization
 
 _WIDTH = 2000
 _MOST_SPEAKERS = 16
-_TICKS = 6
+_TICKS = 4
 
 
 class Lane(NamedTuple):
@@ -39,8 +40,8 @@ def comparison_page(comparison: Comparison) -> str:
     )
     environment.filters.update(cell=cell, clock=clock, multiple=multiple, price=price, verdict=verdict)
     environment.filters["public"] = _without_folders
-    report = comparison.as_dict()
-    files = zip(*(result.scores.files for result in comparison.results), strict=True)
+    report = replace(comparison, results=comparison.ranked()).as_dict()
+    files = zip(*(result.scores.files for result in comparison.ranked()), strict=True)
     return environment.get_template("comparison.html").render(
         report,
         protocol_sentence=protocol_sentence(
@@ -48,7 +49,6 @@ def comparison_page(comparison: Comparison) -> str:
         ),
         parts={key: name for key, name in PARTS.items() if key != "der"},
         recordings=[_recording(own, comparison.protocol) for own in files],
-        ranked=sorted(report["systems"], key=lambda system: system["total"]["der"] or 0),
         axis_end=_axis_end,
     )
 
