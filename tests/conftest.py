@@ -13,6 +13,8 @@ os.environ.update(
     HF_HUB_DISABLE_TELEMETRY="1",
     PYANNOTE_METRICS_ENABLED="0",
     WHOWHEN_CAMPPLUS_URL="http://127.0.0.1:9/campplus",
+    WHOWHEN_CACHE=str(Path(__file__).parents[1] / ".test_cache" / "cache"),
+    OPENBLAS_NUM_THREADS="1",
 )
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -26,6 +28,31 @@ def data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("needs the evaluation recordings: set WHOWHEN_DATA to their folder")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def models():
+    """A folder with segmentation-3.0 and CAM++, which every later call and process then finds."""
+    from model_files import obtain_models
+
+    os.environ["WHOWHEN_MODELS"] = str(folder := obtain_models())
+    return folder
+
+
+@pytest.fixture(scope="session")
+def example():
+    """The bundled conversation of four voices; its reference lies beside it."""
+    from whowhen.cli.diarize import EXAMPLE
+
+    return EXAMPLE
+
+
+@pytest.fixture(scope="session")
+def diarizer(models):
+    """A loaded Diarizer with default options."""
+    from whowhen import Diarizer
+
+    return Diarizer()
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from whowhen.version import VERSION as __version__
 
 if TYPE_CHECKING:
+    from whowhen.batch import diarize_files as diarize_files
     from whowhen.diarizer import Diarizer as Diarizer
     from whowhen.diarizer import diarize as diarize
     from whowhen.engines.beamformer import beamform as beamform
@@ -30,6 +31,7 @@ _HOMES = {
     "WhowhenError": "errors",
     "beamform": "engines.beamformer",
     "diarize": "diarizer",
+    "diarize_files": "batch",
     "read": "formats",
     "write": "formats",
 }

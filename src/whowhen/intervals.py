@@ -24,3 +24,18 @@ def runs(mask: np.ndarray) -> np.ndarray:
 def covered(spans: np.ndarray, times: np.ndarray) -> np.ndarray:
     """Which of `times` lie in the sorted, disjoint `spans`."""
     return np.searchsorted(spans.ravel(), times, side="right") % 2 == 1
+
+
+def intersection(spans: np.ndarray, regions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The parts of `spans` that lie in the sorted, disjoint `regions`, and the row that each came from."""
+    first = regions[:, 1].searchsorted(spans[:, 0], "right")
+    counts = np.maximum(regions[:, 0].searchsorted(spans[:, 1]) - first, 0)
+    row, region = expanded(np.column_stack([first, first + counts]))
+    return np.clip(spans[row], regions[region, :1], regions[region, 1:]), row
+
+
+def expanded(ranges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For (n, 2) ranges of integers: the row of each member, and the member."""
+    sizes = ranges[:, 1] - ranges[:, 0]
+    rows = np.repeat(np.arange(len(ranges)), sizes)
+    return rows, np.arange(len(rows)) + (ranges[:, 1] - np.cumsum(sizes))[rows]

@@ -23,7 +23,7 @@ _GRAPH_VERSION = 1
 
 class CamPlusPlus:
     identity = ModelId(CAMPPLUS.name, CAMPPLUS.sha256)
-    calibration = Calibration(threshold=0.55, half_seconds=0.8, sharpness=15.0)
+    calibration = Calibration(threshold=0.58, half_seconds=0.8, sharpness=20.0)
     dimensions = 192
 
     def __init__(self, checkpoint: Path, runtime: Runtime) -> None:
@@ -60,7 +60,9 @@ def strip_inputs(pieces: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
         for step in range(first, end, _SEGMENT):
             in_segment[segment, step : min(step + _SEGMENT, end)] = 1
             # The context is the segment's mean plus the whole piece's.
-            to_context[segment] = in_segment[segment] / min(_SEGMENT, end - step) + in_piece[index] / (end - first)
+            to_context[segment] = in_segment[segment] / min(_SEGMENT, end - step) + in_piece[index] / (
+                end - first
+            )
             segment += 1
         start += _span(len(piece))
     steps = np.maximum(in_piece.sum(axis=1, keepdims=True), 1)

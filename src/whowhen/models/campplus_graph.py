@@ -55,14 +55,20 @@ class _Network:
         maps = rectified(convolved(maps, "conv2", "bn2", 2))
         kernel, bias = self._folded("xvector.tdnn.linear", "xvector.tdnn.nonlinear.batchnorm")
         kernel = kernel.reshape(128, 32, 10, 5).swapaxes(2, 3)
-        return self._as_rows(add("Relu", add("Conv", maps, kernel, bias, pads=[2, 0, 2, 0], strides=[2, 1])), 128)
+        return self._as_rows(
+            add("Relu", add("Conv", maps, kernel, bias, pads=[2, 0, 2, 0], strides=[2, 1])), 128
+        )
 
     def dense_layer(self, frames: str, name: str, dilation: int) -> str:
         add = self.add
-        narrow = self.linear(self.activated(frames, f"{name}.nonlinear1"), f"{name}.linear1", f"{name}.nonlinear2")
+        narrow = self.linear(
+            self.activated(frames, f"{name}.nonlinear1"), f"{name}.linear1", f"{name}.nonlinear2"
+        )
         narrow = add("Mul", add("Relu", narrow), "step_mask")
         context = add("Relu", self.linear(add("MatMul", "to_context", narrow), f"{name}.cam_layer.linear1"))
-        gate = add("MatMul", "from_context", add("Sigmoid", self.linear(context, f"{name}.cam_layer.linear2")))
+        gate = add(
+            "MatMul", "from_context", add("Sigmoid", self.linear(context, f"{name}.cam_layer.linear2"))
+        )
         strip = add("Transpose", add("Reshape", narrow, [1, 1, -1, 128]), perm=[0, 3, 1, 2])
         kernel = self._tensors[f"{name}.cam_layer.linear_local.weight"][:, :, None]
         local = add("Conv", strip, kernel, pads=[0, dilation, 0, dilation], dilations=[1, dilation])

@@ -6,8 +6,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import filelock
-import urllib3
 import requests
+import urllib3
 
 from whowhen.errors import ModelError
 from whowhen.files import sha256_of

@@ -34,7 +34,9 @@ class Graph:
             return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
 
         sources = [described(*source) for source in inputs.items()]
-        graph = helper.make_graph(self._nodes, "whowhen", sources, [described(output, shape)], self._constants)
+        graph = helper.make_graph(
+            self._nodes, "whowhen", sources, [described(output, shape)], self._constants
+        )
         return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
 
 

@@ -96,7 +96,9 @@ class OpenVino:
             model = self._core.compile_model(self._core.read_model(build()), "CPU", self._settings)
             return bytes(model.export_model().getvalue())
 
-        model = self._core.import_model(_cached(name, checksum + self._platform, compiled), "CPU", self._settings)
+        model = self._core.import_model(
+            _cached(name, checksum + self._platform, compiled), "CPU", self._settings
+        )
         idle: list[Any] = []
         lock = threading.Lock()
 
@@ -119,7 +121,9 @@ class OnnxRuntime:
         self.device = device
         self._provider = _PROVIDERS.get(device, "CPUExecutionProvider")
         hint = {"cuda": "it needs an NVIDIA GPU and the 'cuda' extra", "coreml": "it needs a Mac"}
-        self._missing = ModelError(f"device {device} is not available: {hint.get(device, 'install onnxruntime')}")
+        self._missing = ModelError(
+            f"device {device} is not available: {hint.get(device, 'install onnxruntime')}"
+        )
         if not importlib.util.find_spec("onnxruntime"):
             raise self._missing
         import onnxruntime
@@ -143,7 +147,9 @@ class OnnxRuntime:
         # TF32 rounds more coarsely than the fp32 that results record.
         choices = {"use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"} if self.device == "cuda" else {}
         try:
-            session = onnxruntime.InferenceSession(graph, settings, [(self._provider, choices)], enable_fallback=0)
+            session = onnxruntime.InferenceSession(
+                graph, settings, [(self._provider, choices)], enable_fallback=0
+            )
         except RuntimeError as error:
             raise self._missing from error
         if session.get_providers()[0] != self._provider:

@@ -35,6 +35,10 @@ def prepared(model: onnx.ModelProto, window: int) -> onnx.ModelProto:
     rest = nodes[next(index for index, node in enumerate(nodes) if node.op_type == "Abs") :]
     rest[0].input[0] = bands
     graph = onnx.helper.make_graph(
-        [*front.node, *rest], "segmentation", model.graph.input, model.graph.output, [*front.initializer, *tensors.values()]
+        [*front.node, *rest],
+        "segmentation",
+        model.graph.input,
+        model.graph.output,
+        [*front.initializer, *tensors.values()],
     )
     return onnx.helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)

@@ -54,7 +54,9 @@ def _campplus_at_hand() -> bool:
     reason = "is not on this machine"
     failed_lately = False
     with suppress(OSError):
-        failed_lately = failure.read_text() == address and time.time() - failure.stat().st_mtime < _ASK_AGAIN_SECONDS
+        failed_lately = (
+            failure.read_text() == address and time.time() - failure.stat().st_mtime < _ASK_AGAIN_SECONDS
+        )
     if not failed_lately and not store.offline():
         try:
             store.fetch(store.CAMPPLUS, hurry=True)

@@ -29,7 +29,9 @@ class VoiceFile:
         try:
             metadata = json.loads({entry.key: entry.value for entry in model.metadata_props}[METADATA_KEY])
             if metadata["version"] != VOICE_FILE_VERSION:
-                raise ModelError(f"{path}: has format version {metadata['version']}; upgrade whowhen to use it")
+                raise ModelError(
+                    f"{path}: has format version {metadata['version']}; upgrade whowhen to use it"
+                )
             self.calibration = Calibration(**metadata["calibration"])
         except (KeyError, TypeError, ValueError):
             raise ModelError(f"{path}: is not a voice model from 'whowhen train voice'") from None

@@ -19,6 +19,8 @@ from whowhen.options.gmm import GmmOptions
 from whowhen.options.neural import NeuralOptions
 
 MAX_SPEAKERS = 1000
+# One thread decodes for all of them, so more would only take memory.
+_MOST_WORKERS = 8
 PATH_OPTIONS = ("voice_model", "segmentation")
 
 
@@ -47,7 +49,9 @@ class Options(Section):
         costly=True,
     )
     track: int = option(1, "Which audio track of a video to use, counted from 1.", costly=True, ge=1)
-    threads: int | None = option(None, "CPU threads. Default: every core that it may use.", ge=1, le=1024)
+    threads: int | None = option(
+        None, "CPU threads. Default: the cores that it may use, up to 8.", ge=1, le=1024
+    )
     device: Literal["auto", "cpu", "cuda", "coreml"] = option(
         "auto", "Where the networks run. auto takes CUDA if it works, else the CPU.", costly=True
     )
@@ -80,7 +84,7 @@ class Options(Section):
     @property
     def workers(self) -> int:
         usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return self.threads or usable or 1
+        return self.threads or min(usable or 1, _MOST_WORKERS)
 
     def flat(self) -> dict[str, Any]:
         """Every value by its key."""

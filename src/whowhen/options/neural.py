@@ -2,6 +2,8 @@
 
 from whowhen.options.declare import Section, option
 
+LOWEST_THRESHOLD = 0.3
+
 
 class NeuralOptions(Section):
     threshold: float | None = option(
@@ -11,4 +13,10 @@ class NeuralOptions(Section):
         ge=-1,
         le=1,
         search=(0.3, 0.8),
+    )
+    speech_threshold: float = option(
+        0.55, "How likely a moment must be to hold speech.", ge=LOWEST_THRESHOLD, lt=1, search=(0.3, 0.8)
+    )
+    overlap_threshold: float = option(
+        0.5, "How likely a moment must be to hold two voices.", ge=LOWEST_THRESHOLD, le=1, search=(0.3, 0.9)
     )

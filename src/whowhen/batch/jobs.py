@@ -1,0 +1,73 @@
+"""Which recording goes to which files, settled before any work starts."""
+
+import os
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from whowhen.audio import Audio, media_files, open_audio
+from whowhen.errors import InputError, UsageError
+from whowhen.formats import SUFFIXES, format_of, render
+from whowhen.turns import Diarization
+
+Source = Audio | str | os.PathLike[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    source: Audio | Path
+    place: Path
+    """Its subfolders and name, with no suffix."""
+    targets: dict[str, Path]
+    """The file for each format."""
+
+    @property
+    def origin(self) -> str:
+        return self.source.origin if isinstance(self.source, Audio) else str(self.source)
+
+    def open(self, track: int) -> Audio:
+        if isinstance(self.source, Path) and self.source.is_dir():
+            raise InputError(f"{self.source}: holds no audio or video files")
+        return open_audio(self.source, track=track)
+
+
+def plan(sources: Source | Iterable[Source], output: Path, formats: Sequence[str] | None) -> list[Job]:
+    """`output` is a folder or, for one recording, may be a file whose suffix names the format."""
+    placed = list(_placed([sources] if isinstance(sources, Audio | str | os.PathLike) else sources))
+    if not output.is_dir() and output.suffix.lower() in map(str.lower, SUFFIXES.values()):
+        if len(placed) != 1 or list(formats or [format_of(output)]) != [format_of(output)]:
+            raise UsageError(f"{output}: a file holds one recording in its own format; name a folder")
+        return [Job(*placed[0], {format_of(output): output})]
+    if output.exists() and not output.is_dir():
+        raise UsageError(f"{output}: is not a folder")
+    check_formats(formats or ())
+    suffixes = {name: SUFFIXES[name] for name in formats or ["rttm"]}
+    jobs: dict[str, Job] = {}
+    for source, place in placed:
+        job = Job(source, place, {name: output / f"{place}{suffix}" for name, suffix in suffixes.items()})
+        # Some disks ignore letter case, and how accents are stored.
+        other = jobs.setdefault(unicodedata.normalize("NFC", str(place)).casefold(), job)
+        if other is not job and _identity(other.source) != _identity(source):
+            target = next(iter(job.targets.values()))
+            raise UsageError(f"{other.origin} and {job.origin} would both be written to {target}")
+    return list(jobs.values())
+
+
+def check_formats(formats: Iterable[str]) -> None:
+    for name in formats:
+        render(Diarization(), name)
+
+
+def _placed(sources: Iterable[Source]) -> Iterator[tuple[Audio | Path, Path]]:
+    for source in sources:
+        if isinstance(source, Audio):
+            yield source, Path(source.name)
+        elif (path := Path(source)).is_dir() and (files := media_files(path)):
+            yield from ((file, file.relative_to(path).with_suffix("")) for file in files)
+        else:
+            yield path, Path(path.stem)
+
+
+def _identity(source: Audio | Path) -> object:
+    return os.path.realpath(source) if isinstance(source, Path) else source

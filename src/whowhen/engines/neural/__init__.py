@@ -1,0 +1,62 @@
+"""The neural engine: segmentation-3.0 finds the speech and its changes, and a voice model tells whose it is."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from whowhen.algorithms.clustering import group_sums, unit
+from whowhen.algorithms.position import with_positions
+from whowhen.audio import Audio
+from whowhen.engines import Progress
+from whowhen.engines.front_end import front_end
+from whowhen.engines.neural.cutting import Pace, frame_edges
+from whowhen.engines.neural.drawing import draw_turns
+from whowhen.engines.neural.listening import Findings, listen
+from whowhen.engines.neural.speakers import Evidence, find_speakers
+from whowhen.models.runtime import choose_runtime
+from whowhen.models.segmentation import Segmenter
+from whowhen.models.voice import load_voice_model
+from whowhen.options import Options
+from whowhen.turns import Diarization
+
+PRESETS = {
+    "fast": Pace(step=8.5, span=3.0, heard=1.3),
+    "balanced": Pace(step=5.0, span=3.2, heard=3.2),
+    "accurate": Pace(step=2.0, span=1.8, heard=3.0),
+}
+
+
+class NeuralEngine:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        runtime = choose_runtime(options.device, options.precision, options.workers)
+        self._segmenter = Segmenter(Path(options.segmentation) if options.segmentation else None, runtime)
+        self._voice_model = load_voice_model(options.voice_model, runtime)
+        self.models = {"segmentation": self._segmenter.identity, "voice": self._voice_model.identity}
+
+    def analyse(self, audio: Audio, speech: np.ndarray | None, progress: Progress) -> Findings:
+        options = self._options
+        source, pace = front_end(audio, options), PRESETS[options.preset]
+        return listen(source, speech, self._segmenter, self._voice_model, pace, options.workers, progress)
+
+    def assign(self, analysis: Findings, options: Options) -> Diarization:
+        if not len(analysis.extents):
+            return Diarization(exclusive_turns=())
+        calibration = self._voice_model.calibration
+        if options.neural.threshold is not None:
+            calibration = replace(calibration, threshold=options.neural.threshold)
+        spans = frame_edges(0, len(analysis.frames))[analysis.extents]
+        vectors = with_positions(
+            analysis.vectors, spans, analysis.delays, analysis.delay_step, options.array.position_weight
+        )
+        evidence = Evidence(spans, vectors, analysis.heard, analysis.partners, analysis.links)
+        labelling = find_speakers(evidence, calibration, *options.speaker_range)
+        turns, exclusive = draw_turns(analysis, labelling, options.neural)
+        weights = analysis.heard * np.where(evidence.alone, 1, np.float32(1e-3))
+        voices = unit(group_sums(analysis.vectors * weights[:, None], labelling.labels))
+        return Diarization(
+            turns,
+            exclusive_turns=exclusive,
+            voices={turn.speaker: voices[int(turn.speaker)] for turn in turns},
+        )

@@ -1,0 +1,117 @@
+"""The neural engine's costly half: one pass over the audio, with both networks at work side by side."""
+
+import threading
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from whowhen.algorithms.filterbank import HOP, frame_count, log_mel
+from whowhen.algorithms.labelling import Links
+from whowhen.audio import RATE
+from whowhen.engines import Progress
+from whowhen.engines.front_end import FrontEnd
+from whowhen.engines.neural.cutting import FRAME_SECONDS, Cutter, Pace, Piece
+from whowhen.engines.neural.links import links_between, slots_of
+from whowhen.engines.neural.windows import Batch, batches
+from whowhen.engines.parallel import in_order
+from whowhen.models.segmentation import Segmenter
+from whowhen.models.voice import VoiceModel
+
+_OPEN_PACKS = 3
+
+
+@dataclass(frozen=True)
+class Findings:
+    """A slot is one voice in one span of steady speech; an overlap has two, side by side."""
+
+    duration: float
+    frames: np.ndarray
+    """(frames, 3): the chances of speech and of overlap, and whether a span's first slot is the stronger."""
+    extents: np.ndarray
+    """(slots, 2): first frame and end."""
+    partners: np.ndarray
+    """(slots,): the other slot of the same span, or the slot itself."""
+    vectors: np.ndarray
+    """(slots, d): the unit voice vector of the span, or zeros."""
+    heard: np.ndarray
+    """(slots,): the seconds behind that vector."""
+    links: Links
+    regions: np.ndarray | None
+    delays: np.ndarray | None
+    delay_step: float
+
+
+def listen(
+    source: FrontEnd,
+    regions: np.ndarray | None,
+    segmenter: Segmenter,
+    voice_model: VoiceModel,
+    pace: Pace,
+    workers: int,
+    progress: Progress,
+) -> Findings:
+    cutter = Cutter(pace, regions)
+    cores = threading.Semaphore(workers)
+    # More jobs are kept in hand than can run, so that no core waits while this thread decodes.
+    in_hand = 1 if workers == 1 else workers + 2
+
+    def segment(batch: Batch) -> tuple[Batch, np.ndarray]:
+        with cores:
+            return batch, segmenter(batch.windows())
+
+    def embed(pack: list[Piece]) -> tuple[list[int], list[float], np.ndarray]:
+        with cores:
+            features = [log_mel(piece.samples) for piece in pack]
+            seconds = [len(frames) * HOP / RATE for frames in features]
+            return [piece.span for piece in pack], seconds, voice_model.embed(features)
+
+    def pieces() -> Iterator[Piece]:
+        for segmented in in_order(
+            segment, batches(source.blocks(), round(pace.step / FRAME_SECONDS)), workers
+        ):
+            yield from cutter.add(*segmented)
+            progress(cutter.done * FRAME_SECONDS)
+
+    embedded = list(in_order(embed, _packs(pieces(), voice_model), in_hand))
+
+    vectors = np.zeros((len(cutter.spans), voice_model.dimensions), np.float32)
+    heard = np.zeros(len(cutter.spans), np.float32)
+    for spans, seconds, raw in embedded:
+        heard[spans], vectors[spans] = (
+            seconds,
+            raw / np.maximum(np.linalg.norm(raw, axis=1, keepdims=True), 1e-12),
+        )
+    slots = slots_of(cutter.spans)
+    span = slots[:, 0]
+    return Findings(
+        duration=cutter.length / RATE,
+        frames=np.concatenate([np.zeros((0, 3), np.float16), *cutter.frames]),
+        extents=slots[:, 1:3],
+        partners=span.searchsorted(span) + span.searchsorted(span, "right") - 1 - np.arange(len(span)),
+        vectors=vectors[span],
+        heard=heard[span],
+        links=links_between(slots, cutter.windows),
+        regions=regions,
+        delays=source.delays,
+        delay_step=source.delay_step,
+    )
+
+
+def _packs(pieces: Iterable[Piece], voice_model: VoiceModel) -> Iterator[list[Piece]]:
+    """Group pieces into calls of the voice model, each in the first of a few open packs that has room."""
+    packs: list[list[Piece]] = []
+    filled: list[float] = []
+    for piece in pieces:
+        room = voice_model.room(frame_count(len(piece.samples)))
+        place = next((place for place, share in enumerate(filled) if share + room <= 1), len(packs))
+        if place == len(packs):
+            packs.append([])
+            filled.append(0)
+        packs[place].append(piece)
+        filled[place] += room
+        if len(packs) > _OPEN_PACKS:
+            fullest = filled.index(max(filled))
+            del filled[fullest]
+            yield packs.pop(fullest)
+    yield from packs

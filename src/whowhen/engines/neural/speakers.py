@@ -1,0 +1,145 @@
+"""Whose each slot is: cluster the clearest, settle the count, then label them all."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from whowhen.algorithms.clustering import (
+    group_sums,
+    linkage_in_blocks,
+    merged_alike,
+    merged_down,
+    split_up,
+    unit,
+)
+from whowhen.algorithms.labelling import Links, best_labels, neighbours, votes
+from whowhen.models.calibration import Calibration
+
+# Shorter pieces get labels, but have no say in who the speakers are.
+_ANCHOR_SECONDS = 0.8
+# Linkage stops this far above the threshold, and leaves the close calls to `merged_alike`.
+_LINKAGE_CAUTION = 0.15
+# The more speech, the more chances for a cough or a laugh to look like a person.
+_LEAST_SHARE, _ALWAYS_ENOUGH_SECONDS = 0.2, 4.0
+# Log-odds for the speakers whom the segmenter hears as the same voice, and as another.
+_SAME, _DIFFERENT = 0.7, 3.0
+# Whoever spoke nearby is likelier; in an overlap, whoever speaks right beside it.
+_NEAR_WEIGHT, _NEAR_SECONDS = (2.0, 0.6), (0.5, 3.0)
+_NEAR_SLOTS, _FAR_CHANCE = 6, 0.05
+_OTHERS_SECONDS = 1.0
+_ROUNDS = 4
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What is known of each slot; see `Findings`."""
+
+    spans: np.ndarray
+    """(slots, 2) seconds."""
+    vectors: np.ndarray
+    heard: np.ndarray
+    partners: np.ndarray
+    links: Links
+
+    @property
+    def alone(self) -> np.ndarray:
+        return self.partners == np.arange(len(self.partners))
+
+    @property
+    def seconds(self) -> np.ndarray:
+        return (self.spans[:, 1] - self.spans[:, 0]).astype(np.float32)
+
+
+class Labelling(NamedTuple):
+    labels: np.ndarray
+    belief: np.ndarray
+    """How likely each label is to be right."""
+
+
+def find_speakers(evidence: Evidence, calibration: Calibration, least: int, most: int) -> Labelling:
+    """Hints act only when the free count breaks them, so a hint that agrees with it changes nothing."""
+    free = _labelled(evidence, _groups(evidence, calibration), calibration)
+    found = len(np.unique(free.labels))
+    if least <= found <= most:
+        return free
+    members = _anchors(evidence, least)
+    if not members.any():
+        return free
+    weights = evidence.heard[members]
+    vectors = evidence.vectors[members] / calibration.reliability(weights)[:, None]
+    labels = np.unique(free.labels[members], return_inverse=True)[1]
+    groups = np.full(len(members), -1)
+    groups[members] = split_up(
+        vectors, weights, merged_down(vectors, weights, labels, most), min(least, most)
+    )
+    return _labelled(evidence, groups, calibration, keep_all=True)
+
+
+def _anchors(evidence: Evidence, least: int = 1) -> np.ndarray:
+    """The slots to cluster: the long ones with a single voice or, where those are too few, lesser ones."""
+    heard = evidence.heard > 0
+    for anchors in (evidence.alone & (evidence.heard >= _ANCHOR_SECONDS), evidence.alone & heard):
+        if anchors.sum() >= least:
+            return anchors
+    return heard & (evidence.partners >= np.arange(len(heard)))
+
+
+def _groups(evidence: Evidence, calibration: Calibration) -> np.ndarray:
+    """A speaker for each slot that helps to define one, and -1 for the others."""
+    anchors = _anchors(evidence)
+    groups = np.full(len(anchors), -1)
+    if not anchors.any():
+        return groups
+    heard = evidence.heard[anchors]
+    # Lengthened, so that dot products estimate what long stretches of the same voices would give.
+    vectors = evidence.vectors[anchors] / calibration.reliability(heard)[:, None]
+    labels = linkage_in_blocks(vectors, heard, calibration.threshold + _LINKAGE_CAUTION)
+    labels = merged_alike(vectors, heard, labels, calibration.threshold)
+    seconds = group_sums(evidence.seconds[anchors], labels)
+    enough = seconds >= min(_LEAST_SHARE * np.sqrt(seconds.sum()), _ALWAYS_ENOUGH_SECONDS, seconds.max())
+    groups[anchors] = np.where(enough, np.cumsum(enough) - 1, -1)[labels]
+    return groups
+
+
+def _labelled(
+    evidence: Evidence, groups: np.ndarray, calibration: Calibration, keep_all: bool = False
+) -> Labelling:
+    """Label every slot by its voice and its neighbours, and refit the speakers, a few times over.
+
+    With `keep_all`, each group's most typical member stays in it, so that no speaker fades away.
+    """
+    alone, links, vectors = evidence.alone, evidence.links, evidence.vectors
+    count, slots = max(groups.max() + 1, 1), np.arange(len(groups))
+    labels, belief = np.maximum(groups, 0), (groups >= 0).astype(float)
+    near = neighbours(evidence.spans, _NEAR_SLOTS, np.take(_NEAR_SECONDS, alone))
+    same, different = (own / np.maximum(np.bincount(links.source, own), 1)[links.source] for own in links[2:])
+    sharpness = calibration.sharpness * calibration.reliability(evidence.heard)
+    # An overlap's vector is a blend, and counts only for a speaker who has nothing better.
+    say = evidence.heard * np.where(alone, 1, np.float32(1e-3))
+    kept = None
+    for _ in range(_ROUNDS):
+        shares = vectors * (say * belief).astype(np.float32)[:, None]
+        sums = group_sums(shares, labels, count)
+        similarity = vectors @ unit(sums).T
+        if kept is None:
+            kept = _most_typical(groups, similarity[slots, labels]) if keep_all else slots[:0]
+        # A slot must not vouch for itself, unless its speaker has little else.
+        others = np.where(
+            np.linalg.norm(sums[labels] - shares, axis=1, keepdims=True) > _OTHERS_SECONDS, shares, 0
+        )
+        similarity[slots, labels] = np.einsum("ij,ij->i", vectors, unit(sums[labels] - others))
+        scores = sharpness[:, None] * similarity
+        scores += votes(links, _SAME * same - _DIFFERENT * different, labels, belief, count)
+        nearness = np.log(_FAR_CHANCE + votes(near, near.same, labels, belief, count))
+        scores += np.take(_NEAR_WEIGHT, alone)[:, None] * nearness
+        labels, belief = best_labels(scores, evidence.partners)
+        moved = kept[labels[kept] != groups[kept]]
+        labels[moved], belief[moved] = groups[moved], 1 / count
+    return Labelling(labels, belief)
+
+
+def _most_typical(groups: np.ndarray, similarity: np.ndarray) -> np.ndarray:
+    order = np.flatnonzero(groups >= 0)
+    order = order[np.argsort(-similarity[order], kind="stable")]
+    return order[np.unique(groups[order], return_index=True)[1]]

@@ -1,0 +1,48 @@
+"""Overlapping windows over a stream of audio, for the segmenter."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from whowhen.models.segmentation import HOP, WINDOW
+
+# The segmenter's recurrent layers are twice as fast on eight windows as on one.
+_BATCH = 8
+
+
+class Batch(NamedTuple):
+    firsts: list[int]
+    """The first frame of each window."""
+    samples: np.ndarray
+    """The audio from the first window's start to the last one's end, or to the end of the recording."""
+    next_first: int | None
+    """Where the next batch begins, at the earliest; None after the last."""
+
+    def windows(self) -> np.ndarray:
+        """(n, WINDOW) samples, padded with silence."""
+        windows = np.zeros((len(self.firsts), WINDOW), np.float32)
+        for window, first in zip(windows, self.firsts, strict=True):
+            sound = self.samples[(first - self.firsts[0]) * HOP :][:WINDOW]
+            window[: len(sound)] = sound
+        return windows
+
+
+def batches(blocks: Iterable[np.ndarray], step: int) -> Iterator[Batch]:
+    """Windows every `step` frames. The last is moved back to end with the audio, since padding hurts."""
+    held: list[np.ndarray] = []
+    first = length = 0
+    for block in blocks:
+        held.append(block)
+        length += len(block)
+        # Waiting until the next window is whole too leaves the last batch something to move back into.
+        while length >= _BATCH * step * HOP + WINDOW:
+            samples = np.concatenate(held)
+            firsts = list(range(first, first + _BATCH * step, step))
+            first += _BATCH * step
+            yield Batch(firsts, samples[: (_BATCH - 1) * step * HOP + WINDOW], first)
+            held = [samples[_BATCH * step * HOP :]]
+            length = len(held[0])
+    if length:
+        last = first + max(-(-(length - WINDOW) // HOP), 0)
+        yield Batch([*range(first, last, step), last], np.concatenate(held), None)

@@ -1,0 +1,65 @@
+"""The speech of a folder of voices, decoded once into a file that is mapped, not loaded."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from whowhen.audio import RATE
+from whowhen.errors import InputError
+from whowhen.files import replacing
+from whowhen.synthesis.voices import Voice, read_clip
+
+_FULL_SCALE = 32767
+_log = logging.getLogger(__name__)
+
+
+class SpeechStore:
+    """Each speaker's trimmed clips, end to end. A clip that cannot be read is reported and left out."""
+
+    def __init__(self, voices: Sequence[Voice], folder: Path, progress: Callable[[float], object]) -> None:
+        listing = [(voice.name, clip.name, clip.stat().st_size) for voice in voices for clip in voice.clips]
+        self.checksum = hashlib.sha256(repr(listing).encode()).hexdigest()
+        self._path = folder / f"speech-{self.checksum[:12]}.pcm"
+        index = self._path.with_suffix(".npy")
+        if not index.exists():
+            ends = _decode(voices, self._path, progress)
+            with replacing(index) as temporary, temporary.open("wb") as file:
+                np.save(file, ends)
+        self._ends = np.load(index)
+        self.seconds = np.diff(self._ends, prepend=0) / RATE
+        """How much speech each speaker has."""
+        self._samples: np.ndarray | None = None
+
+    def __getstate__(self) -> dict[str, object]:
+        """Loader processes map the file themselves."""
+        return self.__dict__ | {"_samples": None}
+
+    def excerpt(self, speaker: int, start: int, length: int) -> np.ndarray:
+        """`length` samples of a speaker, going round to their beginning if they run out."""
+        if self._samples is None:
+            self._samples = np.asarray(np.memmap(self._path, np.int16, "r"))
+        own = self._samples[self._ends[speaker - 1] if speaker else 0 : self._ends[speaker]]
+        samples = own[start : start + length]
+        if len(samples) < length:
+            samples = np.concatenate([samples, np.resize(own, length - len(samples))])
+        return samples.astype(np.float32) / _FULL_SCALE
+
+
+def _decode(voices: Sequence[Voice], path: Path, progress: Callable[[float], object]) -> np.ndarray:
+    ends = []
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        for done, voice in enumerate(voices):
+            progress(done / len(voices))
+            for clip in voice.clips:
+                try:
+                    samples = read_clip(clip).samples
+                except InputError as error:
+                    _log.warning("%s; left out", error)
+                    continue
+                if len(samples):
+                    file.write((samples / np.abs(samples).max() * _FULL_SCALE).astype(np.int16).tobytes())
+            ends.append(file.tell() // 2)
+    return np.array(ends)
