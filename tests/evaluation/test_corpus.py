@@ -112,3 +112,5 @@ def test_bad_databases_say_what_is_wrong(database, put):
         load_corpus(put("bad.yml", "a: 1", "b: c: d"))
     with pytest.raises(InputError, match="not laid out as a pyannote database"):
         load_corpus(put("list.yml", "- a"))
+    with pytest.raises(InputError, match="needs 'annotation'"):
+        load_corpus(put("part.yml", "Protocols: {A: {SpeakerDiarization: {B: {test: {uri: test.lst}}}}}"))

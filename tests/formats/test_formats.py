@@ -172,6 +172,7 @@ def test_tiers_are_speakers_unless_they_hold_names(tmp_path, tiers, speakers):
         ("a.txt", "Ana: hello there", "line 1: the start 'Ana:'"),
         ("a.TextGrid", SHORT_GRID[:-10], "line 13: .*"),
         ("a.TextGrid", SHORT_GRID + '64 65 "more"', "line 14: .* past the sizes"),
+        ("a.TextGrid", b"ooBinaryFile\x08TextGrid\xff", "is a binary file"),
         ("a.eaf", ELAN[:-5], "line 12: is not valid XML"),
         ("a.eaf", ELAN.replace(' TIME_VALUE="500"', ""), "annotation a1"),
         ("a.eaf", '<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>', "has a DOCTYPE"),
@@ -181,7 +182,7 @@ def test_tiers_are_speakers_unless_they_hold_names(tmp_path, tiers, speakers):
         ("a.json", "{\n,", "line 2: is not valid JSON"),
         ("a.docx", "", "is not a kind of label file"),
     ],
-    ids=range(23),
+    ids=range(24),
 )
 def test_bad_files_name_the_place_and_cause(tmp_path, name, content, message):
     with pytest.raises(InputError, match=f"{name}: {message}"):
@@ -191,6 +192,35 @@ def test_bad_files_name_the_place_and_cause(tmp_path, name, content, message):
 def test_thousands_and_accents_as_spreadsheets_leave_them(tmp_path):
     text = "start;end;speaker\n1.263,5;1\u00a0264,5;Jos\u00e9\n1,265.5;1266;Jose\u0301"
     assert formats.read(saved(tmp_path, "a.csv", text)).totals == {"José": 1.5}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# exported today\n1\u00a0200,5\t1\u00a0201,0\tAna María\n1202\t1203\tAna\u00a0María",
+        '"1200.5"\t"1201"\t"Ana María"\n1202 1203 Ana María',
+    ],
+)
+def test_audacity_labels_that_went_through_a_spreadsheet(tmp_path, text):
+    assert formats.read(saved(tmp_path, "a.txt", text)).spans()["Ana María"].tolist() == [
+        [1200.5, 1201],
+        [1202, 1203],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "file,start,end,speaker\nCall,0,1,Ana\ncall,1,2,ana."),
+        ("a.txt", "0\t1\tAna\n1\t2\tana."),
+        ("a.TextGrid", grid({"speaker": ["Ana", "ana."]})),
+    ],
+    ids=["csv", "audacity", "textgrid"],
+)
+def test_typed_names_that_nearly_match_stay_apart_and_are_pointed_out(cli, tmp_path, name, content):
+    path = saved(tmp_path, name, content)
+    assert formats.read(path).speakers == ("Ana", "ana.")
+    assert "'Ana' and 'ana.' count as different speakers" in cli("stats", path).stderr
 
 
 def test_uem_ids_may_hold_dots(tmp_path):

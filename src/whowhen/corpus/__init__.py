@@ -36,6 +36,9 @@ def _loaded(source: str) -> Corpus:
         corpus = from_database(Path(database[1]), database[2] or "")
     else:
         corpus = _from_label_file(Path(source))
+    for recording in corpus:
+        for note in recording.reference.notes:
+            _log.warning("%s: %s", recording.name, note)
     for problem in corpus.problems:
         _log.warning("%s", problem)
     if not corpus.recordings:

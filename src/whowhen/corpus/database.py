@@ -32,8 +32,12 @@ def from_database(path: Path, wanted: str) -> Corpus:
             there = some_of(fitting or list(registry.subsets)) or "none"
             raise UsageError(f"{path}: name one subset, as in {path.name}:PROTOCOL.test; there are: {there}")
         recordings = {recording.name: recording for recording in registry.recordings(fitting[0])}
-    except (AttributeError, LookupError, TypeError, RecursionError) as error:
-        raise InputError(f"{path}: is not laid out as a pyannote database ({error})") from None
+    except KeyError as error:
+        raise InputError(f"{path}: the protocol needs {error}, which is missing") from None
+    except (AttributeError, TypeError, RecursionError):
+        raise InputError(
+            f"{path}: is not laid out as a pyannote database: Protocols, database, {_TASK}, protocol, subset"
+        ) from None
     return Corpus(tuple(recordings.values()), f"{path}:{fitting[0]}")
 
 
@@ -78,12 +82,13 @@ class _Registry:
                         yield replace(recording, name=name, domain=domain)
             return
         read_shared = cache(read_all)
+        entry = {key: value for key, value in entry.items() if value}
         domains = dict(_words(_from(path, entry["domain"]))) if "domain" in entry else {}
-        for uri, _ in _words(_from(path, entry.get("uri") or entry["uris"])):
+        for uri, _ in _words(_from(path, entry.get("uris") or entry["uri"])):
             fields = {"uri": uri, "database": database, "subset": subset}
             reference = _labels(path, entry["annotation"], fields, read_shared) or Diarization(name=uri)
             uem: np.ndarray | None = None
-            if entry.get("annotated"):
+            if "annotated" in entry:
                 uem = (_labels(path, entry["annotated"], fields, read_shared) or Diarization()).speech()
             yield Recording(uri, reference, self._find_audio(database, fields), uem, domains.get(uri, ""))
 

@@ -20,9 +20,7 @@ def from_folder(folder: Path) -> Corpus:
     audio, uems = paired(references, sounds), paired(references, regions)
     names = {entry.name for entry in references}
     recordings = []
-    for name, labels, path in references:
-        for note in labels.notes:
-            _log.warning("%s: %s", path, note)
+    for name, labels, _ in references:
         sound, uem = audio.get(name), uems.get(name)
         # One label file at the top may serve the audio of every subfolder.
         if sound and sound.name not in names and "/" not in name:

@@ -1,7 +1,10 @@
 """Label files, with one module per format: `parse(path)` gives recordings by name, `render(result)` text."""
 
+import gc
 import importlib
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from whowhen.errors import InputError, UsageError
@@ -40,8 +43,21 @@ def read_all(path: PathLike) -> dict[str, Diarization]:
     # A pipe, such as /dev/stdin, has no suffix.
     if (format_name := readers.get(path.suffix.lower() or ".rttm")) is None:
         raise InputError(f"{path}: is not a kind of label file that can be read ({', '.join(readers)})")
-    recordings = importlib.import_module(f"{__name__}.{format_name}").parse(path)
-    return recordings or {path.stem: Diarization(name=path.stem)}
+    reader = importlib.import_module(f"{__name__}.{format_name}")
+    with _collector_paused():
+        return reader.parse(path) or {path.stem: Diarization(name=path.stem)}
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Turns form no cycles, and looking for some adds half to the time that a long file takes."""
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()
 
 
 def read(path: PathLike, name: str | None = None) -> Diarization:

@@ -1,8 +1,18 @@
 """Audacity's label tracks: start, end and label on each line, separated by tabs."""
 
+import csv
 from pathlib import Path
 
-from whowhen.formats.text import UNNAMED, distinct, line_error, one_line, read_text, recordings_of, span
+from whowhen.formats.text import (
+    UNNAMED,
+    as_seen,
+    distinct,
+    line_error,
+    one_line,
+    read_text,
+    span,
+    typed_recordings,
+)
 from whowhen.turns import Diarization, Turn
 
 
@@ -10,18 +20,25 @@ def parse(path: Path) -> dict[str, Diarization]:
     turns = []
     for number, line in enumerate(read_text(path).split("\n"), 1):
         # A backslash opens the frequency range of the label above.
-        if not (fields := line.split(maxsplit=2)) or fields[0] == "\\":
+        if not (line := line.strip()) or line[0] in "\\#":
             continue
         try:
-            if len(fields) < 2:
+            if len(fields := _fields(line)) < 2:
                 raise ValueError("an Audacity label needs a start and an end, separated by tabs")
             start, end = span(fields[0], fields[1])
-        except ValueError as error:
+        except (ValueError, csv.Error) as error:
             raise line_error(path, number, error) from None
         # A label on a single point is a bookmark.
         if end > start:
-            turns.append(Turn(start, end, fields[2].strip() if len(fields) > 2 else UNNAMED))
-    return recordings_of({path.stem: turns})
+            turns.append(Turn(start, end, as_seen(" ".join(fields[2:]).strip()) or UNNAMED))
+    return typed_recordings({path.stem: turns})
+
+
+def _fields(line: str) -> list[str]:
+    # Audacity itself quotes nothing, so quotes are part of a label unless a spreadsheet has quoted the times.
+    if line[0] == '"':
+        return next(csv.reader([line], delimiter="\t"))
+    return list(filter(None, line.split("\t"))) if "\t" in line else line.split(maxsplit=2)
 
 
 def render(result: Diarization) -> str:

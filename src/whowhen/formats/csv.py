@@ -3,13 +3,21 @@
 import csv
 import io
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from whowhen.errors import InputError
-from whowhen.formats.text import end_of, line_error, read_text, recordings_of, seconds, span
+from whowhen.formats.text import (
+    as_seen,
+    end_of,
+    line_error,
+    loosely,
+    read_text,
+    seconds,
+    span,
+    typed_recordings,
+)
 from whowhen.turns import Diarization, Turn
 
 # In order of preference, where a table has two.
@@ -52,6 +60,7 @@ def parse(path: Path) -> dict[str, Diarization]:
     delimiter, heading_line, columns = _find_headings(text, path)
     turns: dict[str, list[Turn]] = defaultdict(list)
     name = path.stem
+    spellings: dict[str, str] = {}
     for number, row in _rows(text, delimiter, path):
         if number == heading_line:
             headings = row
@@ -66,8 +75,10 @@ def parse(path: Path) -> dict[str, Diarization]:
             raise line_error(path, number, error) from None
         # A blank recording cell continues the one above, as merged cells do.
         name = _as_typed(cells.get("recording", "")) or name
+        if name not in turns:
+            name = spellings.setdefault(loosely(name), name)
         turns[name].append(turn)
-    return recordings_of(turns)
+    return typed_recordings(turns)
 
 
 def _rows(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, list[str]]]:
@@ -124,5 +135,5 @@ def _confidence(cell: str) -> float | None:
 
 
 def _as_typed(cell: str) -> str:
-    """Without the guard against formulas, and with accents stored one way wherever they were pasted from."""
-    return unicodedata.normalize("NFC", cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell)
+    """Without the guard against formulas."""
+    return as_seen(cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell)

@@ -109,7 +109,7 @@ def parse(path: Path) -> dict[str, Diarization]:
         raise InputError(f"{path}: {'.'.join(map(str, problem['loc']))}: {cause}") from None
     result = Diarization(
         _turns(document.turns),
-        path.stem if document.name is None else document.name,
+        document.name or path.stem,
         document.duration,
         None if document.exclusive_turns is None else _turns(document.exclusive_turns),
         {speaker: np.array(voice, np.float32) for speaker, voice in document.voices.items()},

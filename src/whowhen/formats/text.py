@@ -2,6 +2,7 @@
 
 import io
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from math import floor
 from pathlib import Path
@@ -78,6 +79,32 @@ def end_of(start: float, duration: float) -> float:
 
 def recordings_of(turns: Mapping[str, Iterable[Turn]]) -> dict[str, Diarization]:
     return {name: Diarization(tuple(own), name) for name, own in turns.items()}
+
+
+def typed_recordings(turns: Mapping[str, list[Turn]]) -> dict[str, Diarization]:
+    """For formats in which people type names. A near miss may be a slip or a second person: note it."""
+    return {name: Diarization(tuple(own), name, notes=near_misses(own)) for name, own in turns.items()}
+
+
+def near_misses(turns: Iterable[Turn]) -> tuple[str, ...]:
+    spellings: dict[str, list[str]] = {}
+    for speaker in dict.fromkeys(turn.speaker for turn in turns):
+        spellings.setdefault(loosely(speaker), []).append(speaker)
+    return tuple(
+        f"{' and '.join(map(repr, alike[:5]))} count as different speakers; if they are one, spell them alike"
+        for alike in spellings.values()
+        if len(alike) > 1
+    )
+
+
+def loosely(name: str) -> str:
+    """A name without the differences that typing brings."""
+    return one_line(unicodedata.normalize("NFKC", name)).casefold().rstrip(".:")
+
+
+def as_seen(name: str) -> str:
+    """A name with its accents and spaces stored one way, wherever it was pasted from."""
+    return unicodedata.normalize("NFC", name).replace("\u00a0", " ")
 
 
 def one_line(name: str) -> str:

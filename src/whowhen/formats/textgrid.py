@@ -16,6 +16,7 @@ from whowhen.formats.tiers import Tier, from_tiers
 from whowhen.intervals import union
 from whowhen.turns import Diarization
 
+_SAVE_AS_TEXT = "in Praat, choose 'Save as text file'"
 _TOKEN = re.compile(
     r'"(?P<text>[^"]*+(?:""[^"]*+)*+)"|!.*|<(?P<flag>\w+)>'
     r"|(?<![^\s=])(?P<number>[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?)(?![^\s!])"
@@ -50,6 +51,8 @@ class _Tokens:
 
 def parse(path: Path) -> dict[str, Diarization]:
     content = read_bytes(path)
+    if content.startswith(b"ooBinaryFile"):
+        raise InputError(f"{path}: is a binary file; {_SAVE_AS_TEXT}")
     # Praat saves UTF-16 with a byte-order mark as soon as a label is not ASCII.
     wide = content.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE))
     text = decoded(content, path, "utf-16" if wide else "utf-8-sig")
@@ -57,7 +60,7 @@ def parse(path: Path) -> dict[str, Diarization]:
         return {}
     tokens = _Tokens(text, path)
     if not (tokens.next("text").startswith("ooTextFile") and tokens.next("text") == "TextGrid"):
-        raise tokens.error("is not a TextGrid; in Praat, choose 'Save as text file'")
+        raise tokens.error(f"is not a TextGrid in the long or short form; {_SAVE_AS_TEXT}")
     _, duration = tokens.number(), tokens.number()
     count = int(tokens.number()) if tokens.next("flag") == "exists" else 0
     tiers = [_tier(tokens) for _ in range(count)]

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from whowhen.formats.text import UNNAMED
+from whowhen.formats.text import UNNAMED, as_seen, near_misses
 from whowhen.turns import Diarization, Turn
 
 _SPEAKER_TIER = re.compile(r"speakers?|speaker[ _-]?(ids?|turns|labels?)|diari[sz]ation", re.IGNORECASE)
@@ -24,11 +24,11 @@ def from_tiers(tiers: list[Tier], name: str, duration: float | None = None) -> D
     for tier, holds_names in zip(tiers, of_names, strict=True):
         aligned = _ALIGNER_TIER.fullmatch(tier.name)
         if holds_names or _texts(tier) == {tier.name}:
-            turns += [Turn(*interval) for interval in tier.intervals]
+            turns += [Turn(start, end, as_seen(text)) for start, end, text in tier.intervals]
         elif not any(of_names) and not (aligned and aligned[2] == "phones"):
             speaker = (aligned and aligned[1]) or tier.name or UNNAMED
             turns += [Turn(start, end, speaker) for start, end, _ in tier.intervals]
-    notes = []
+    notes = list(near_misses(turns))
     if len(tiers) == 1 and not of_names[0] and len(_texts(tiers[0])) > 1:
         notes.append(f"tier {tiers[0].name!r} counts as one speaker; if it holds names, call it 'speaker'")
     return Diarization(tuple(turns), name, duration, notes=tuple(notes))

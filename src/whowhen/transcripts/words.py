@@ -20,11 +20,8 @@ def read_words(path: str | os.PathLike[str], name: str = "") -> list[Word]:
     """The words in order of time. `name` picks a recording from a CTM file that holds several."""
     path = Path(path)
     text = read_text(path)
-    words = (
-        _from_json(loads(text, path), path)
-        if text.lstrip()[:1] in ("{", "[")
-        else _from_ctm(text, path, name)
-    )
+    is_json = path.suffix.lower() == ".json" or text.lstrip().startswith(("{", "["))
+    words = _from_json(loads(text, path), path) if is_json else _from_ctm(text, path, name)
     if not words:
         raise InputError(f"{path}: has no timed words; for Whisper, ask for word timestamps")
     return sorted(words, key=lambda word: word.start)
