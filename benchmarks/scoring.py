@@ -43,7 +43,7 @@ def medians(*jobs: Callable[[], object], rounds: int = 7) -> list[float]:
     return [statistics.median(own) for own in times]
 
 
-def ami(folder: Path) -> None:
+def ami(folder: Path, scratch: str) -> None:
     from pyannote.database.util import load_rttm, load_uem
     from pyannote.metrics.diarization import DiarizationErrorRate
     from spyder.der import compute_der_from_rttm
@@ -66,7 +66,9 @@ def ami(folder: Path) -> None:
 
     def process(program: str, *arguments: str) -> Callable[[], object]:
         command = [Path(sys.executable).with_name(program), *arguments, ref, out, "--uem", uem]
-        return lambda: subprocess.run(command, check=True, capture_output=True)
+        # Both keep their compiled modules, as they do once pip has installed them.
+        environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": scratch}
+        return lambda: subprocess.run(command, check=True, capture_output=True, env=environment)
 
     def show(what: str, our_time: float, peer: str, their_time: float) -> None:
         print(
@@ -117,13 +119,13 @@ def alignment_job(folder: Path, hours: int) -> Callable[[], object]:
 
 
 def main() -> None:
-    if data := os.environ.get("WHOWHEN_DATA"):
-        ami(Path(data, "scoring", "ami"))
     with tempfile.TemporaryDirectory() as scratch:
-        few, many = medians(*(scoring_job(Path(scratch), turns) for turns in (10_000, 100_000)), rounds=3)
+        few, many = medians(*(scoring_job(Path(scratch), turns) for turns in (10_000, 100_000)), rounds=5)
         print(f"ten times the turns: {many / few:.1f}x the time ({few:.3f} s for 10,000 a side)")
         one, ten = medians(*(alignment_job(Path(scratch), hours) for hours in (1, 10)), rounds=3)
         print(f"align: {one:.3f} s for an hour; ten hours take {ten / one:.1f}x that")
+        if data := os.environ.get("WHOWHEN_DATA"):
+            ami(Path(data, "scoring", "ami"), scratch)
 
 
 if __name__ == "__main__":

@@ -49,6 +49,10 @@ def test_implausible_times_are_flagged(cli, folders, put, turn, flag):
     assert flag in cli("score", folders[0] / "calls/a.rttm", put("other.csv", turn)).stderr
 
 
+def test_an_empty_reference_is_flagged(cli, put):
+    assert "the reference is empty" in cli("score", put("a.rttm"), put("b.rttm", (0, 1, "x"))).stderr
+
+
 def test_flat_outputs_serve_unless_a_stem_is_ambiguous(cli, tmp_path, put):
     for name in ("ref/x/a", "ref/y/a", "ref/y/my b", "hyp/a", "hyp/My_b"):
         put(f"{name}.rttm", (0, 1, "A"))

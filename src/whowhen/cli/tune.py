@@ -6,11 +6,11 @@ import typer
 
 from whowhen.cli.console import new_app, notice, progress_bar
 from whowhen.cli.option_flags import with_option_flags
-from whowhen.cli.reporting import CORPUS_HELP, AsJson, Collar, SkipOverlap, printer
+from whowhen.cli.reporting import CORPUS_HELP, AsJson, Collar, SkipOverlap, Uem, printer
 from whowhen.errors import UsageError
 from whowhen.evaluation import Protocol
 from whowhen.files import sha256_of
-from whowhen.options.config import Config, write_config
+from whowhen.options.config import Config
 from whowhen.report.tuning import check_plot, plot_sweep, tuning_text
 
 app = new_app()
@@ -52,10 +52,11 @@ def tune(
     reference_speech: Annotated[
         bool, typer.Option("--reference-speech", help="Take speech regions from the references.")
     ] = False,
+    uem: Uem = None,
     collar: Collar = 0.0,
     skip_overlap: SkipOverlap = False,
     force: Annotated[
-        bool, typer.Option("--force", help="Replace a config that tuning did not write.")
+        bool, typer.Option("--force", help="Replace a config or plot that tuning did not write.")
     ] = False,
     json: AsJson = False,
 ) -> int:
@@ -84,12 +85,16 @@ def tune(
             config=config,
             conditions=conditions,
             protocol=Protocol(collar, skip_overlap),
+            uem=uem,
             reference_speech=reference_speech,
             journal=output.with_suffix(".trials.jsonl"),
             progress=progress,
         )
-        if output.exists() and not force and sha256_of(output) not in tuner.journal.written:
-            raise UsageError(f"{output}: was not written by this tuning, or was edited; --force replaces it")
+        for path in (output, plot):
+            if path and path.is_file() and not force and sha256_of(path) not in tuner.journal.written:
+                raise UsageError(
+                    f"{path}: was not written by this tuning, or was edited; --force replaces it"
+                )
         result: tuning.Study | tuning.Sweep
         if greedy:
             result = tuning.study(tuner, candidates)
@@ -99,12 +104,13 @@ def tune(
                 if sweep
                 else tuning.search(tuner, _space(search), trials, seed)
             )
-    write_config(output, result.tuned.config)
+    result.tuned.save(output)
     tuner.journal.add_written(sha256_of(output))
     report = result.as_dict()
     status = printer(json, False, partial(tuning_text, best=None if sweep else 10))(report)
     if plot:
         plot_sweep(report, plot)
+        tuner.journal.add_written(sha256_of(plot))
     notice(f"wrote {output}" + (f" and {plot}" if plot else ""))
     return status
 

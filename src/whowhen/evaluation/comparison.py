@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import os
 import platform
 import re
 import time
@@ -12,12 +13,11 @@ from typing import Any
 
 from whowhen import formats
 from whowhen.corpus import Corpus, CorpusLike, load_corpus
-from whowhen.errors import InputError, ModelError, UsageError
+from whowhen.errors import InputError, UsageError, WhowhenError
 from whowhen.evaluation import noise
 from whowhen.evaluation.metrics import STRICT, Protocol
 from whowhen.evaluation.scores import REPORT_VERSION, Scores, last_end, protocol_record, score_corpus
-from whowhen.evaluation.systems import System
-from whowhen.options import Options
+from whowhen.evaluation.systems import System, parse_system
 from whowhen.turns import Diarization
 from whowhen.version import VERSION
 
@@ -94,19 +94,21 @@ class Comparison:
 
 def compare(
     corpus: CorpusLike,
-    systems: Sequence[System],
+    systems: Sequence[System | str],
     protocol: Protocol = STRICT,
-    keep: Path | None = None,
+    keep: str | os.PathLike[str] | None = None,
     progress: Callable[[float, str], object] | None = None,
 ) -> Comparison:
     """Run the systems one after another, so that each has the machine to itself.
 
-    A recording on which one fails counts as missed. `keep` gets a new folder of RTTMs for each that runs.
+    A system may be given as on the command line. A recording on which one fails counts as missed.
+    `keep` gets a new folder of RTTMs for each that runs.
     """
-    if len({_folder_name(system) for system in systems}) < len(systems) or not systems:
+    entrants = [parse_system(system) if isinstance(system, str) else system for system in systems]
+    if len({_folder_name(system).casefold() for system in entrants}) < len(entrants) or not entrants:
         raise UsageError("give one or more systems with different names, as in NAME=SPEC")
-    running = [system for system in systems if not isinstance(system.source, Path)]
-    folders = {system.name: keep / _folder_name(system) for system in running} if keep else {}
+    running = [system for system in entrants if not isinstance(system.source, Path)]
+    folders = {system.name: Path(keep, _folder_name(system)) for system in running} if keep else {}
     if taken := [folder for folder in folders.values() if folder.exists()]:
         raise UsageError(f"{taken[0]}: exists; keep the outputs somewhere else")
     corpus = load_corpus(corpus).with_audio() if running else load_corpus(corpus)
@@ -117,11 +119,11 @@ def compare(
             progress(next(steps) / (len(running) * len(corpus)), caption)
 
     results, failures = [], []
-    for system in systems:
+    for system in entrants:
         try:
             results.append(_result(system, corpus, protocol, folders.get(system.name), step))
-        except (InputError, ModelError) as error:
-            if not results and system is systems[-1]:
+        except WhowhenError as error:
+            if not results and system is entrants[-1]:
                 raise
             failures.append(f"{system.name} is left out: {error}")
             _log.warning("%s", failures[-1])
@@ -166,4 +168,4 @@ def _folder_name(system: System) -> str:
 def _machine() -> str:
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.+)", cpuinfo.read_text()) if cpuinfo.exists() else None
-    return f"{model[1] if model else platform.processor() or platform.machine()}, {Options().workers} cores"
+    return f"{model[1] if model else platform.processor() or platform.machine()}, {os.cpu_count()} cores"

@@ -9,6 +9,8 @@ from whowhen.evaluation.tally import Tally
 
 DRAWS = 2000
 LEVEL = 95
+FEWEST_RECORDINGS = 6
+"""With five, even a system that wins on each gets p = 1/16."""
 _BLOCK = 1 << 20
 
 
@@ -18,14 +20,21 @@ class Difference(NamedTuple):
     points: float | None
     interval: tuple[float, float] | None
     p_value: float
+    recordings: int
 
     @property
     def exceeds_noise(self) -> bool:
         clear = self.interval is not None and self.interval[0] * self.interval[1] > 0
         return clear and self.p_value < 1 - LEVEL / 100
 
+    @property
+    def verdict(self) -> str:
+        if self.recordings < FEWEST_RECORDINGS:
+            return "too few recordings to tell"
+        return "exceeds noise" if self.exceeds_noise else "within noise"
+
     def as_dict(self) -> dict[str, Any]:
-        return self._asdict() | {"exceeds_noise": self.exceeds_noise}
+        return self._asdict() | {"exceeds_noise": self.exceeds_noise, "verdict": self.verdict}
 
 
 def interval(parts: Sequence[float], wholes: Sequence[float]) -> tuple[float, float] | None:
@@ -52,7 +61,7 @@ def difference(first: Sequence[Tally], second: Sequence[Tally]) -> Difference:
     # No sample of swaps may claim more than all of them could.
     p_value = min(max((as_large + 1) / (DRAWS + 1), 2.0 ** (1 - np.count_nonzero(gaps))), 1.0)
     points = float(100 * gaps.sum() / sum(scored)) if sum(scored) else None
-    return Difference(points, interval(gaps.tolist(), scored), float(p_value))
+    return Difference(points, interval(gaps.tolist(), scored), float(p_value), len(gaps))
 
 
 def _draws(choices: int, size: int) -> Iterator[np.ndarray]:

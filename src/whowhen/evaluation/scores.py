@@ -73,7 +73,8 @@ def score_corpus(
     """Score outputs, from a file, a folder or a dict by recording name. A missing one is all missed."""
     corpus = load_corpus(corpus)
     if not isinstance(outputs, Mapping):
-        outputs, problems = read_outputs(corpus, Path(outputs))
+        outputs, unread = read_outputs(corpus, Path(outputs))
+        problems = (*problems, *unread)
     files = []
     for recording in corpus:
         output = outputs.get(recording.name)
@@ -145,7 +146,7 @@ def _flags(recording: Recording, output: Diarization | None, duration: float | N
         return ("has no output, so all its speech counts as missed",)
     if not output:
         return ("the output is empty",) if reference else ()
-    flags = []
+    flags = [] if reference else ["the reference is empty, so all of the output counts as false alarm"]
     start, end, labelled_end = output.turns[0].start, last_end(output), last_end(reference)
     if runs_past(end, duration):
         flags.append(f"the output runs to {end:.1f} s, past the audio's end at {duration:.1f} s")

@@ -40,6 +40,8 @@ def describe(corpus: CorpusLike) -> dict[str, Any]:
 
 def _facts(recording: Recording) -> _Facts:
     end, duration, flags = last_end(recording.reference), recording.duration, []
+    if not recording.reference:
+        flags.append("the reference is empty")
     if recording.uem is None and duration is None:
         flags.append("has no audio or UEM, so its duration is the end of its last turn")
     elif runs_past(end, duration):

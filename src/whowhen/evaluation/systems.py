@@ -5,19 +5,20 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
-import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, get_args
+
+import numpy as np
 
 from whowhen.audio import RATE, open_audio
 from whowhen.corpus import Recording
 from whowhen.diarizer import ConfigLike, Diarizer
 from whowhen.errors import InputError, ModelError, UsageError
-from whowhen.formats import read
+from whowhen.evaluation.program import run_program
 from whowhen.options import Options
 from whowhen.turns import Diarization, Turn
 
@@ -48,14 +49,17 @@ def engine(name: str, config: ConfigLike | None = None, **changes: Any) -> Syste
     def load(sample: Recording) -> Run:
         diarizer = Diarizer(config, **changes)
         diarizer.models  # noqa: B018 - asking loads them
-        with suppress(InputError):
-            # The first call compiles; a few seconds of sound keep that out of the timed ones.
-            for block in open_audio(str(sample.audio), track=options.track).blocks():
-                diarizer(block, sample_rate=RATE)
-                break
+        _warm_up(lambda block: diarizer(block, sample_rate=RATE), sample, options.track)
         return lambda recording: diarizer(str(recording.audio))
 
-    return System(name, ", ".join([f"whowhen {options.engine}", *own, f"{options.workers} threads"]), load)
+    return System(name, ", ".join([f"whowhen {options.engine}", *own, f"threads={options.workers}"]), load)
+
+
+def _warm_up(call: Callable[[np.ndarray], object], sample: Recording, track: int = 1) -> None:
+    """A first call compiles; a few seconds of sound keep that out of the timed ones."""
+    with suppress(InputError):
+        for block in islice(open_audio(str(sample.audio), track=track).blocks(), 1):
+            call(block)
 
 
 def command(name: str, template: str, timeout: float | None = None) -> System:
@@ -70,38 +74,10 @@ def command(name: str, template: str, timeout: float | None = None) -> System:
         raise UsageError(f"{name}: no program is called {words[0]!r}")
 
     def run(recording: Recording) -> Diarization:
-        with tempfile.TemporaryDirectory() as scratch:
-            return _run_command(words, Path(str(recording.audio)).absolute(), Path(scratch), timeout)
+        return run_program(words, Path(str(recording.audio)).absolute(), timeout)
 
     # Only the program is named: arguments can hold keys, and reports get passed around.
     return System(name, f"the command {Path(words[0]).name}, started for each recording", lambda _: run)
-
-
-def _run_command(words: list[str], audio: Path, scratch: Path, timeout: float | None) -> Diarization:
-    (folder := scratch / "out").mkdir()
-    printed, log = scratch / "stdout.rttm", scratch / "stderr"
-    values = {"audio": audio, "name": audio.stem, "dir": folder, "rttm": folder / f"{audio.stem}.rttm"}
-    # Filled in after splitting, and with no shell, so that a file's name can never become a command.
-    arguments = [re.sub(r"\{(audio|name|dir|rttm)\}", lambda m: str(values[m[1]]), word) for word in words]
-    try:
-        with printed.open("wb") as stdout, log.open("wb") as stderr:
-            status = subprocess.call(
-                arguments, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, timeout=timeout
-            )
-    except subprocess.TimeoutExpired:
-        raise InputError(f"{audio}: the command took over {timeout:g} s") from None
-    except OSError as error:
-        raise ModelError(f"{words[0]}: {error.strerror}") from None
-    if status:
-        last_line = log.read_text(errors="replace").strip().rpartition("\n")[2][-200:]
-        raise InputError(f"{audio}: the command exited with status {status}: {last_line}".removesuffix(": "))
-    to_files = any("{rttm}" in word or "{dir}" in word for word in words)
-    if len(outputs := list(folder.rglob("*.rttm")) if to_files else [printed]) != 1:
-        raise InputError(f"{audio}: the command wrote {len(outputs)} RTTM files, not one")
-    try:
-        return read(outputs[0], audio.stem)
-    except InputError as error:
-        raise InputError(f"{audio}: its output{str(error).removeprefix(str(outputs[0]))}") from None
 
 
 def pyannote(name: str, pipeline: str, device: str = "cpu") -> System:
@@ -109,7 +85,7 @@ def pyannote(name: str, pipeline: str, device: str = "cpu") -> System:
     if not importlib.util.find_spec("pyannote") or not importlib.util.find_spec("pyannote.audio"):
         raise UsageError(f"{name}: this needs pyannote.audio: pip install pyannote.audio")
 
-    def load(_: Recording) -> Run:
+    def load(sample: Recording) -> Run:
         os.environ.update(PYANNOTE_METRICS_ENABLED="0", HF_HUB_DISABLE_TELEMETRY="1")
         if os.environ.get("WHOWHEN_OFFLINE", "0") not in ("", "0"):
             os.environ["HF_HUB_OFFLINE"] = "1"
@@ -124,19 +100,20 @@ def pyannote(name: str, pipeline: str, device: str = "cpu") -> System:
         except Exception as error:
             raise ModelError(f"{pipeline}: cannot be loaded: {_first_line(error)}") from error
 
-        def run(recording: Recording) -> Diarization:
-            # Decoded here, since pyannote's own decoder needs the system's FFmpeg.
-            samples = torch.from_numpy(open_audio(str(recording.audio)).mono()[None])
+        def diarize(samples: np.ndarray, recording: Recording) -> Diarization:
+            waveform = torch.from_numpy(samples[None])
             try:
-                output = loaded({"waveform": samples, "sample_rate": RATE, "uri": recording.name})
+                output = loaded({"waveform": waveform, "sample_rate": RATE, "uri": recording.name})
             except Exception as error:
                 raise InputError(f"{recording.audio}: {_first_line(error)}") from error
             # Version 4 wraps the annotation that version 3 returns.
             tracks = getattr(output, "speaker_diarization", output).itertracks(yield_label=True)
             turns = tuple(Turn(max(span.start, 0.0), span.end, str(speaker)) for span, _, speaker in tracks)
-            return Diarization(turns, recording.name, samples.shape[1] / RATE)
+            return Diarization(turns, recording.name, len(samples) / RATE)
 
-        return run
+        _warm_up(lambda block: diarize(block.mean(axis=0), sample), sample)
+        # Decoded here, since pyannote's own decoder needs the system's FFmpeg.
+        return lambda recording: diarize(open_audio(str(recording.audio)).mono(), recording)
 
     return System(name, f"pyannote.audio {Path(pipeline).name} on {device}", load)
 

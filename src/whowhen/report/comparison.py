@@ -5,10 +5,6 @@ from typing import Any
 from whowhen.report.tables import PARTS, Report, Row, cell, csv_rows, protocol_sentence, text_table
 
 
-def verdict(difference: Report) -> str:
-    return "exceeds noise" if difference["exceeds_noise"] else "within noise"
-
-
 def price(cost: float | None) -> str:
     return "-" if cost is None else f"{cost:.4f}" if cost < 1 else f"{cost:,.2f}"
 
@@ -44,10 +40,12 @@ def comparison_text(report: Report) -> str:
         tables.append(text_table(["DER %", *(s["name"] for s in systems)], rows))
     if report["differences"]:
         rows = [
-            [d["better"], d["worse"], d["points"], cell(d["interval"]), f"{d['p_value']:.3f}", verdict(d)]
+            [d["better"], d["worse"], d["points"], cell(d["interval"]), f"{d['p_value']:.3f}", d["verdict"]]
             for d in report["differences"]
         ]
-        tables.append(text_table(["system", "against", "DER points", "interval", "p", ""], rows, labels=2))
+        tables.append(
+            text_table(["system", "against", "DER points", "interval", "p", "verdict"], rows, labels=2)
+        )
     notes = f"Intervals: {report['protocol']['intervals']}. Machine: {report['machine']}."
     return "\n\n".join([*tables, f"{protocol_sentence(report['protocol'])}\n{notes}"])
 
@@ -59,6 +57,6 @@ def comparison_rows(report: Report) -> list[dict[str, Any]]:
         rows.append(
             {"system": difference["better"], "level": "difference", "name": difference["worse"]}
             | {"der": difference["points"], "der_interval_low": low, "der_interval_high": high}
-            | {key: difference[key] for key in ("p_value", "exceeds_noise")}
+            | {key: difference[key] for key in ("p_value", "exceeds_noise", "verdict")}
         )
     return rows

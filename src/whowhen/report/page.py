@@ -12,7 +12,7 @@ from whowhen.evaluation.comparison import Comparison
 from whowhen.evaluation.metrics import Overlay, Protocol
 from whowhen.evaluation.scores import FileScore, last_end
 from whowhen.intervals import union
-from whowhen.report.comparison import multiple, price, verdict
+from whowhen.report.comparison import multiple, price
 from whowhen.report.tables import PARTS, Report, cell, protocol_sentence
 from whowhen.timeline import clock
 from whowhen.turns import Diarization
@@ -38,7 +38,7 @@ def comparison_page(comparison: Comparison) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(cell=cell, clock=clock, multiple=multiple, price=price, verdict=verdict)
+    environment.filters.update(cell=cell, clock=clock, multiple=multiple, price=price)
     environment.filters["public"] = _without_folders
     report = replace(comparison, results=comparison.ranked()).as_dict()
     files = zip(*(result.scores.files for result in comparison.ranked()), strict=True)
@@ -59,10 +59,10 @@ def _without_folders(message: str) -> str:
 
 
 def _axis_end(rows: list[Report]) -> float:
-    """A round DER that leaves room for every bar and interval."""
+    """A DER that leaves room for every bar and interval, and whose quarters are round."""
     highest = max(max(row["der"] or 0, *(row.get("der_interval") or [0]), 1) for row in rows)
-    step = 10 ** np.floor(np.log10(highest)) * (0.4 if str(highest)[0] in "12" else 1)
-    return float(np.ceil(highest / step) * step)
+    ends = 4 * 10 ** np.floor(np.log10(highest / 4)) * np.array([1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10])
+    return float(ends[ends >= highest - 1e-9][0])
 
 
 def _recording(files: tuple[FileScore, ...], protocol: Protocol) -> dict[str, Any]:

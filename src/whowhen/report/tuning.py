@@ -1,5 +1,6 @@
 """What tuning found, as tables and as a plot. Each takes the `as_dict()` of a sweep, search or study."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -84,9 +85,9 @@ def check_plot(path: Path) -> None:
         raise UsageError(f"{path}: a plot's suffix must be one of {', '.join(_PLOT_SUFFIXES)}")
 
 
-def plot_sweep(report: Report, path: Path) -> None:
+def plot_sweep(report: Report, path: str | os.PathLike[str]) -> None:
     """DER against one option as lines, or against two as a heat map."""
-    check_plot(path)
+    check_plot(path := Path(path))
     import matplotlib
     from matplotlib.figure import Figure
 

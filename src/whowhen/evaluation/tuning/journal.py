@@ -11,9 +11,9 @@ from typing import Any
 
 from whowhen.errors import InputError
 from whowhen.evaluation.tally import Detection, Tally
-from whowhen.formats.text import read_text
 
 _HEADING = json.dumps({"format": "whowhen tuning journal", "version": 1})
+_LONGEST_HEADING = 1000
 
 
 class Journal:
@@ -23,14 +23,21 @@ class Journal:
         self._path = path
         self.tallies: dict[str, Tally] = {}
         self.written: set[str] = set()
-        """The checksums of the configs that came of these scores."""
-        heading, *lines = (read_text(path) if path and path.exists() else "").split("\n")
-        if (heading or lines) and heading != _HEADING:
-            raise InputError(f"{path}: is not a tuning journal that this whowhen can add to")
-        for line in lines:
-            # An interrupted run may have left half a line, whose score is then worked out again.
-            with suppress(ValueError, LookupError, TypeError):
-                self._take(json.loads(line))
+        """The checksums of the configs and plots that came of these scores."""
+        if path and path.exists():
+            self._read(path)
+
+    def _read(self, path: Path) -> None:
+        try:
+            with path.open("rb") as file:
+                if (heading := file.readline(_LONGEST_HEADING)) and heading.strip() != _HEADING.encode():
+                    raise InputError(f"{path}: is not a tuning journal that this whowhen can add to")
+                for line in file:
+                    # An interrupted run may have left half a line, whose score is then worked out again.
+                    with suppress(ValueError, LookupError, TypeError, RecursionError):
+                        self._take(json.loads(line))
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}") from None
 
     def add_tally(self, key: str, tally: Tally) -> None:
         self._add({"key": key, "tally": asdict(tally)})

@@ -1,5 +1,6 @@
 """A study's conditions and candidates in a TOML file."""
 
+import os
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -33,12 +34,12 @@ class _Plan(Table):
     candidates: dict[str, _Candidate] = Field(default_factory=dict)
 
 
-def read_plan(path: Path) -> Plan:
+def read_plan(path: str | os.PathLike[str]) -> Plan:
     """The paths of corpora start from the plan's own folder."""
-    plan = read_toml(path, _Plan)
+    plan = read_toml(Path(path), _Plan)
 
     def located(corpus: str | None) -> Path | None:
-        return path.parent / corpus if corpus else None
+        return Path(path).parent / corpus if corpus else None
 
     def swept(sweep: dict[str, Any]) -> dict[str, Any]:
         return {

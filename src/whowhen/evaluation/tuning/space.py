@@ -8,7 +8,7 @@ from whowhen.errors import UsageError
 from whowhen.options import Options, declarations, traits
 
 MAX_TRIALS = 10_000
-_GRID_POINTS = 9
+_GRID_POINTS = 11
 
 Space = Mapping[str, str | Iterable[Any] | None]
 """Values by option key: a list, text such as "a,b", "0:1" or "0:1:0.25", or None for its own range."""

@@ -2,6 +2,7 @@
 
 import os
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -9,7 +10,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from whowhen.corpus import Corpus, CorpusLike, load_corpus
+from whowhen.corpus import Corpus, CorpusLike, Recording, load_corpus
 from whowhen.diarizer import ConfigLike, Diarizer
 from whowhen.errors import InputError, UsageError
 from whowhen.evaluation import noise
@@ -18,8 +19,9 @@ from whowhen.evaluation.scores import REPORT_VERSION, protocol_record
 from whowhen.evaluation.tally import Tally
 from whowhen.evaluation.tuning.journal import Journal
 from whowhen.evaluation.tuning.runner import Runner
+from whowhen.files import replacing
 from whowhen.options import Options, flatten
-from whowhen.options.config import Config
+from whowhen.options.config import Config, write_config
 
 Changes = Mapping[str, Any]
 """New values of options, by key."""
@@ -63,13 +65,14 @@ class Trial:
 @dataclass(frozen=True)
 class Tuned:
     config: Config
-    """For `Diarizer`, or for `write_config`."""
+    """For `Diarizer`."""
     before: Trial
     after: Trial
     difference: noise.Difference | None
     """After less before, pooled over the held-out recordings."""
     protocol: Mapping[str, Any]
     problems: tuple[str, ...]
+    held_out_recordings: tuple[str, ...] = ()
 
     @property
     def verdict(self) -> str:
@@ -81,8 +84,13 @@ class Tuned:
         figures = f"DER {before:.2f}% before, {after:.2f}% after"
         if after > before - MIN_GAIN:
             return f"Held-out data did not improve ({figures}): keep the starting options."
-        sure = "by more than noise" if self.difference.exceeds_noise else "but within noise"
-        return f"Held-out data improved ({figures}), {sure}."
+        return f"Held-out data improved ({figures}). The gain: {self.difference.verdict}."
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a TOML file for `--config`. The verdict heads it, and so goes wherever it does."""
+        with replacing(Path(path)) as temporary:
+            write_config(temporary, self.config)
+            temporary.write_bytes(f"# {self.verdict}\n".encode() + temporary.read_bytes())
 
     def as_dict(self) -> dict[str, Any]:
         return {
@@ -92,6 +100,7 @@ class Tuned:
             "after": self.after.as_dict(),
             "difference": self.difference and self.difference.as_dict(),
             "verdict": self.verdict,
+            "held_out_recordings": list(self.held_out_recordings),
             "problems": list(self.problems),
         }
 
@@ -100,6 +109,7 @@ class Tuner:
     """Scores changes to the options in `config`. A condition's changes come first, and a trial's on top.
 
     `held_out` is a corpus that takes no part in any choice, or the share of `development` to set aside.
+    `uem` limits every corpus to its regions.
     `journal` is a file that lets a later run resume. `progress` gets the share done and a caption.
     """
 
@@ -111,6 +121,7 @@ class Tuner:
         config: ConfigLike | None = None,
         conditions: Sequence[Condition] = (),
         protocol: Protocol = STRICT,
+        uem: str | os.PathLike[str] | None = None,
         reference_speech: bool = False,
         journal: str | os.PathLike[str] | None = None,
         progress: Callable[[float, str], object] | None = None,
@@ -120,7 +131,7 @@ class Tuner:
         self._conditions = tuple(conditions) or (Condition("DER"),)
         if len({condition.name for condition in self._conditions}) < len(self._conditions):
             raise UsageError("two conditions have the same name")
-        load: Callable[..., Corpus] = cache(lambda source: load_corpus(source).with_audio())
+        load: Callable[..., Corpus] = cache(lambda source: load_corpus(source, uem).with_audio())
         self._sets = [
             _sets(load, own.development or development, own.held_out or held_out) for own in self._conditions
         ]
@@ -150,10 +161,7 @@ class Tuner:
         """Take the best trial, if it beats the starting options, and see how it does on held-out data."""
         before = self.trial({}, with_held_out=True)
         after = self.trial(best.changes, with_held_out=True) if best.beats(before) else before
-        new, old = (
-            [tally for tallies in self._tallies(trial.changes, held_out=True).values() for tally in tallies]
-            for trial in (after, before)
-        )
+        new, old = self._held_out_tallies(after.changes), self._held_out_tallies(before.changes)
         corpora = [corpus for pair in self._sets for corpus in pair if corpus]
         everything = Corpus(
             tuple(dict.fromkeys(recording for corpus in corpora for recording in corpus)),
@@ -162,7 +170,8 @@ class Tuner:
         protocol = protocol_record(self._protocol, everything) | {"reference_speech": self._reference_speech}
         problems = (*dict.fromkeys(p for corpus in corpora for p in corpus.problems), *self._runner.problems)
         difference = noise.difference(new, old) if new else None
-        return Tuned(self._config(after.changes), before, after, difference, protocol, problems)
+        kept_out = tuple(dict.fromkeys(r.name for _, corpus in self._sets for r in corpus or ()))
+        return Tuned(self._config(after.changes), before, after, difference, protocol, problems, kept_out)
 
     def _show(self, caption: str) -> None:
         self._progress(self._share, caption)
@@ -176,6 +185,15 @@ class Tuner:
             for condition, sets in zip(self._conditions, self._sets, strict=True)
             if (corpus := sets[held_out])
         }
+
+    def _held_out_tallies(self, changes: Changes) -> list[Tally]:
+        """One for each recording: in several conditions, it is still only one piece of evidence."""
+        by_condition = self._tallies(changes, held_out=True)
+        summed: dict[Recording, Tally] = defaultdict(Tally)
+        for condition, (_, corpus) in zip(self._conditions, self._sets, strict=True):
+            for recording, tally in zip(corpus or (), by_condition.get(condition.name, ()), strict=True):
+                summed[recording] += tally
+        return list(summed.values())
 
     def _rates(self, changes: Changes, held_out: bool) -> dict[str, float]:
         totals = {name: sum(own, Tally()) for name, own in self._tallies(changes, held_out).items()}

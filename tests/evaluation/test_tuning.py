@@ -1,0 +1,244 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import whowhen
+from whowhen.corpus import load_corpus
+from whowhen.errors import InputError, UsageError
+from whowhen.evaluation import score, tuning
+from whowhen.evaluation.tuning.space import grid
+from whowhen.evaluation.tuning.tuner import split
+from whowhen.options.config import read_config
+from whowhen.turns import Diarization, ModelId, Turn
+
+TALK = ((0, 10, "A"), (10, 20, "B"))
+# Against TALK: a pause of 1 s (5%), a blip of 0.4 s (2%), and a pause of 0.6 s (3%).
+HEARD = ((0, 4, "x"), (5, 10, "x"), (10, 14, "y"), (14.6, 20, "y"), (21, 21.4, "z"))
+
+
+class Scripted:
+    """An engine whose errors are known, so that what tuning should choose can be worked out on paper."""
+
+    def __init__(self):
+        self.models = {"voice": ModelId("compact", "ab" * 32)}
+        self.analysed, self.assigned = [], 0
+
+    def analyse(self, audio, speech, progress):
+        audio.samples()
+        self.analysed.append((audio.name, speech))
+
+    def assign(self, analysis, options):
+        self.assigned += 1
+        return Diarization(tuple(Turn(*turn) for turn in HEARD))
+
+
+@pytest.fixture
+def engine(monkeypatch):
+    scripted = Scripted()
+    monkeypatch.setattr("whowhen.diarizer.load_engine", lambda options: scripted)
+    return scripted
+
+
+@pytest.fixture
+def corpus(put, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def make(folder, turns=TALK, count=2):
+        for number in range(count):
+            put(f"{folder}/{number}.rttm", *turns)
+            put(f"{folder}/{number}.wav", 22)
+        return folder
+
+    return make
+
+
+def test_a_sweep_listens_once_and_takes_the_middle_of_a_plateau(engine, corpus):
+    result = tuning.sweep(tuning.Tuner(corpus("dev"), corpus("test")), {"bridge": [0, 0.7, 1, 2, 3]})
+    assert [trial.der for trial in result.trials] == pytest.approx([10, 7, 2, 2, 2])
+    assert result.tuned.after.changes == {"bridge": 2}
+    assert result.tuned.verdict.startswith("Held-out data improved (DER 10.00% before, 2.00% after)")
+    assert len(engine.analysed) == 4
+
+
+def test_a_costly_option_listens_once_for_each_of_its_values(engine, corpus):
+    tuning.sweep(tuning.Tuner(corpus("dev")), {"bridge": "0,1,2", "preset": None})
+    assert len(engine.analysed) == 2 * 3
+
+
+def test_held_out_data_decides_nothing_and_a_loss_is_said(cli, engine, corpus):
+    done = cli("tune", corpus("dev"), "--held-out", corpus("test", HEARD), "--sweep", "bridge=0,1")
+    assert done.returncode == 0
+    assert "Held-out data did not improve (DER 0.00% before, 8.51% after)" in done.stdout
+    assert Path("tuned.toml").read_text().startswith("# Held-out data did not improve")
+    assert Path("tuned.png").read_bytes().startswith(b"\x89PNG")
+    config = read_config(Path("tuned.toml"))
+    assert (config.options.bridge, config.options.voice_model) == (1, "compact")
+    assert config.tuned_for == {"voice": "ab" * 32}
+
+
+def test_nothing_changes_where_nothing_helps(engine, corpus):
+    tuned = tuning.sweep(tuning.Tuner(corpus("dev", HEARD)), {"bridge": [0.1, 1]}).tuned
+    assert (tuned.after.changes, tuned.config.options.bridge) == ({}, 0)
+    assert "nothing improved" in tuned.verdict
+
+
+def test_a_config_refuses_another_model(cli, engine, corpus):
+    cli("tune", corpus("dev"), "--candidate", "bridge=1")
+    engine.models = {"voice": ModelId("other", "cd" * 32)}
+    with pytest.raises(UsageError, match="tuned for another voice model"):
+        whowhen.diarize("dev/0.wav", config="tuned.toml")
+
+
+def test_a_search_finds_the_best_and_resumes_where_it_stopped(engine, corpus):
+    space = {"bridge": "0:2", "min_turn": "0:1:0.25", "exclusive": None}
+    whole = tuning.search(tuning.Tuner(corpus("dev")), space, trials=14)
+    assert whole.tuned.after.der == pytest.approx(0)
+    needed, engine.assigned = engine.assigned, 0
+
+    def stop_half_way(share, caption):
+        if share >= 0.5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        tuning.search(tuning.Tuner("dev", journal="j.jsonl", progress=stop_half_way), space, trials=14)
+    with Path("j.jsonl").open("a") as journal:
+        journal.write('\n{"key": "cut sho')
+    assert tuning.search(tuning.Tuner("dev", journal="j.jsonl"), space, trials=14).trials == whole.trials
+    assert engine.assigned == needed
+    engine.analysed.clear()
+    tuning.search(tuning.Tuner("dev", journal="j.jsonl"), space, trials=14)
+    assert (engine.assigned, engine.analysed) == (needed, [])
+
+
+def test_the_journal_forgets_a_score_when_the_labels_change(engine, corpus):
+    assert tuning.Tuner(corpus("dev"), journal="j.jsonl").trial({}).der == pytest.approx(10)
+    whowhen.write(Diarization(tuple(Turn(*turn) for turn in HEARD)), "dev/0.rttm")
+    assert tuning.Tuner("dev", journal="j.jsonl").trial({}).der == pytest.approx(100 * 2 / 38.8)
+    assert engine.assigned == 3
+
+
+def test_a_study_ranks_sweeps_again_and_keeps_what_helps_on_the_mean(cli, engine, corpus, put):
+    # Here the short pause is real: bridging it costs 0.6 s of 19.4, and gains 0.6 s of 20 in `talk`.
+    corpus("talk"), corpus("pause", (TALK[0], *HEARD[2:4])), corpus("test")
+    put(
+        "plans/plan.toml",
+        "[conditions.talk]\ndevelopment = '../talk'\n[conditions.pause]\ndevelopment = '../pause'",
+        "[candidates.harm]\noptions = {min_turn = 4.5}",
+        "[candidates.blips]\nsweep = {min_turn = [0.1, 0.5]}",
+        "[candidates.pauses]\nsweep = {bridge = '0.7,1'}",
+    )
+    arguments = "tune", "--study", "plans/plan.toml", "--held-out", "test"
+    report = json.loads(cli(*arguments, "--json").stdout)
+    steps = report["steps"]
+    assert [(step["name"], step["alone"]["changes"]) for step in steps] == [
+        ("pauses", {"bridge": 1}),
+        ("blips", {"min_turn": 0.5}),
+        ("harm", {"min_turn": 4.5}),
+    ]
+    # Once the pauses are bridged, no real turn is short any more: `harm` does none, and no good either.
+    assert [step["kept"] for step in steps] == [True, True, False]
+    assert steps[1]["prior"] == steps[0]["new"]
+    assert report["after"]["development"] == pytest.approx({"talk": 0, "pause": 100 * 0.6 / 19.4})
+    assert report["after"]["changes"] == {"bridge": 1, "min_turn": 0.5}
+    # Two conditions on two recordings are two pieces of evidence, not four.
+    assert (report["difference"]["recordings"], report["held_out_recordings"]) == (2, ["0", "1"])
+    text = cli(*arguments).stdout
+    assert all(text.count(row) == 3 for row in (" baseline ", " prior ", " new "))
+    assert "dev talk  dev pause  dev mean  held-out talk  held-out pause  held-out mean" in text
+
+
+def test_an_option_is_swept_again_as_it_joins(engine, corpus):
+    candidates = [
+        tuning.Candidate("short", sweep={"min_turn": [0.1, 4.5]}),
+        tuning.Candidate("pauses", {"bridge": 1}),
+    ]
+    step = tuning.study(tuning.Tuner(corpus("dev")), candidates).steps[1]
+    assert (step.alone.changes["min_turn"], step.new.changes["min_turn"], step.kept) == (0.1, 4.5, True)
+
+
+def test_a_config_holds_only_what_the_conditions_share(engine, corpus):
+    conditions = [tuning.Condition("one", {"exclusive": True}), tuning.Condition("all")]
+    tuner = tuning.Tuner(corpus("dev"), config=whowhen.Options(threads=1), conditions=conditions)
+    options = tuning.sweep(tuner, {"bridge": [1]}).tuned.config.options
+    assert (options.bridge, options.exclusive, options.threads) == (1, False, None)
+
+
+def test_reference_speech_and_regions_reach_the_score(cli, engine, corpus, put):
+    uem = put("part.uem", "0 1 0 10", "1 1 0 10")
+    flags = "--reference-speech", "--uem", uem, "--collar", 0.25, "--json"
+    report = json.loads(cli("tune", corpus("dev"), "--candidate", "bridge=1", *flags).stdout)
+    assert report["before"]["der"] == pytest.approx(100 / 9.5)
+    assert engine.analysed[0][1].tolist() == [[0, 20]]
+
+
+def test_broken_audio_counts_as_missed_and_is_named(cli, engine, corpus):
+    Path(corpus("dev"), "1.wav").write_text("no sound")
+    done = cli("tune", "dev", "--candidate", "bridge=1", "--json")
+    assert (done.returncode, done.stderr.count("1.wav")) == (1, 1)
+    assert json.loads(done.stdout)["before"]["der"] == pytest.approx(55)
+
+
+@pytest.mark.parametrize("name", ["tuned.toml", "tuned.png"])
+def test_only_its_own_files_are_replaced(cli, engine, corpus, name):
+    arguments = "tune", corpus("dev"), "--sweep", "bridge=0,1", "--sweep", "exclusive"
+    assert [cli(*arguments).returncode for _ in range(2)] == [0, 0]
+    Path(name).write_text("# mine")
+    assert (cli(*arguments).returncode, Path(name).read_text()) == (2, "# mine")
+    assert cli(*arguments, "--force").returncode == 0
+
+
+def test_another_file_is_not_taken_for_a_journal(corpus, put):
+    with pytest.raises(InputError, match="not a tuning journal"):
+        tuning.Tuner(corpus("dev"), journal=put("notes.jsonl", "{}"))
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--sweep", "brige"], "try 'bridge'"),
+        (["--sweep", "bridge=1:0"], "LOW:HIGH"),
+        (["--sweep", "bridge=0,-1"], "bridge = '-1'"),
+        (["--sweep", "bridge=0:1:1e-9"], "10,000 points"),
+        (["--sweep", "speakers"], "no range of its own"),
+        (["--sweep", "bridge", "--sweep", "min_turn", "--sweep", "exclusive"], "one or two"),
+        (["--sweep", "bridge", "--search", "min_turn"], "choose one"),
+        (["--sweep", "bridge", "--plot", "a.doc"], "suffix"),
+        (["--trials", "0"], "number of trials"),
+        (["--held-out", "dev"], "both the development and the held-out"),
+        (["--held-out", "1.5"], "share"),
+        (["--study", "none.toml"], "none.toml"),
+    ],
+)
+def test_wrong_usage_is_refused_before_any_work(cli, engine, corpus, flags, message):
+    done = cli("tune", corpus("dev"), *flags)
+    assert (done.returncode, done.stderr.count("\n"), engine.analysed) == (2, 1, [])
+    assert message in done.stderr
+
+
+def test_values():
+    assert grid("bridge", "0:1:0.3") == [0, 0.3, 0.6, 0.9]
+    assert grid("speakers", "2:4") == [2, 3, 4]
+    assert grid("preset", None) == ["fast", "balanced", "accurate"]
+
+
+def test_a_split_draws_on_every_domain(corpus):
+    corpus("all/calls", count=4), corpus("all/talks", count=8)
+    tuned_on, kept_out = split(load_corpus("all"), 0.25)
+    assert [recording.domain for recording in kept_out] == ["calls", "talks", "talks"]
+    assert len({recording.name for recording in (*tuned_on, *kept_out)}) == 12 == len(tuned_on) + 3
+
+
+def test_the_real_engine_gives_the_promised_score_with_the_config(cli, models, example, tmp_path):
+    folder, config = shutil.copytree(example.parent, tmp_path / "talks"), tmp_path / "tuned.toml"
+    done = cli("tune", folder, "-o", config, "--trials", 12, "--set", "bridge=1", "--threads", 1, "--json")
+    report = json.loads(done.stdout)
+    assert report["after"]["der"] < report["before"]["der"]
+    result = whowhen.diarize(folder / "conversation.opus", config=config, threads=1)
+    assert score(whowhen.read(folder / "conversation.rttm"), result).der == pytest.approx(
+        report["after"]["der"]
+    )
+    stored = read_config(config)
+    assert stored.tuned_for == {role: model.sha256 for role, model in result.made_by.models.items()}
+    assert stored.options.voice_model == "campplus"
