@@ -83,6 +83,13 @@ def test_names_stay_text(cli, put):
         assert not any("\x1b" in cli(*command, *form).stdout for form in ((), ("--csv",), ("--json",)))
 
 
+def test_output_is_utf8_in_any_locale(process, put):
+    done = process(
+        "stats", put("Zoë.rttm", (0, 1, "A")), "--csv", env={"PYTHONIOENCODING": "ascii"}, encoding="utf-8"
+    )
+    assert "file,Zoë," in done.stdout
+
+
 def test_stats(cli, folders, put):
     put("ref/talks/=b.uem", "b 1 2 12")
     report = json.loads(cli("stats", folders[0], "--json").stdout)

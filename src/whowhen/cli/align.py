@@ -1,4 +1,3 @@
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -6,6 +5,7 @@ import typer
 
 from whowhen import formats, transcripts
 from whowhen.cli.console import new_app, notice
+from whowhen.cli.reporting import print_utf8
 from whowhen.errors import UsageError
 
 app = new_app()
@@ -40,7 +40,7 @@ def align(
     if output:
         formats.write(result.reference, output)
     else:
-        sys.stdout.write(formats.render(result.reference, "rttm"))
+        print_utf8(formats.render(result.reference, "rttm"))
     notice(
         f"aligned {result.aligned_share:.1%} of {result.words} words ({result.matched / result.words:.1%} "
         f"exactly): {len(result.reference)} turns of {len(result.reference.speakers)} speakers"

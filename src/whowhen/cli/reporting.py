@@ -1,6 +1,7 @@
 """What the evaluation commands share: their flags, and printing a report in the chosen form."""
 
 import json
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -25,6 +26,12 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 AsCsv = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
 
 
+def print_utf8(text: str) -> None:
+    """Whatever the locale, since output is often redirected to a file that is read again."""
+    sys.stdout.buffer.write(text.encode(errors="replace"))
+    sys.stdout.buffer.flush()
+
+
 def printer(
     as_json: bool,
     wants_csv: bool,
@@ -40,7 +47,7 @@ def printer(
             print(json.dumps(report, indent=2))
         else:
             content = as_csv(rows(report)) if wants_csv else text(report)
-            print("\n".join(map(printable, content.rstrip("\n").split("\n"))))
+            print_utf8("".join(f"{printable(line)}\n" for line in content.rstrip("\n").split("\n")))
         for scored in report.get("systems", [report]):
             system = f"{scored['name']}: " if "name" in scored else ""
             for file in scored.get("files", ()):
