@@ -4,8 +4,10 @@ import pytest
 import whowhen
 from whowhen.audio import RATE, open_audio
 from whowhen.errors import UsageError
+from whowhen.evaluation import score
 from whowhen.synthesis.meeting import simulate_meeting
 from whowhen.synthesis.mixer import Clip, Style, converse
+from whowhen.synthesis.voices import find_voices, read_clip
 
 pra = pytest.importorskip("pyroomacoustics")
 
@@ -56,3 +58,15 @@ def test_the_seed_decides_everything(conversation):
 def test_an_impossible_room_is_refused(conversation, wrong):
     with pytest.raises(UsageError):
         simulate_meeting(conversation, **{"layout": "circle", "seed": 0} | wrong)
+
+
+@pytest.mark.parametrize("layout", ["circle", "spread"])
+def test_the_neural_engine_tells_one_voice_in_two_seats_apart_only_with_the_array(data, diarizer, layout):
+    voice = next(voice for voice in find_voices(data / "voices" / "test") if voice.name.startswith("ocean"))
+    clips = list(map(read_clip, voice.clips))
+    talk = converse({"ana": clips[::2], "eva": clips[1::2]}, 0, Style(seconds=50, keep_talking=0))
+    samples = simulate_meeting(talk, layout, 0, microphones=4, rt60=0.3, moving=False).samples()
+    heard = [diarizer(own, sample_rate=RATE, speakers=2) for own in (samples, samples[0])]
+    array, single = (score(talk.reference(), result).as_dict()["confusion"] for result in heard)
+    assert heard[0].notes == ("beamformed 4 microphones",)
+    assert array < 5 < single
