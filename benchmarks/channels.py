@@ -56,6 +56,10 @@ def with_music(stereo: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return stereo + music * 10 ** (-15 / 20) * stereo.std() / music.std()
 
 
+def changing(before: np.ndarray, after: np.ndarray, share: float) -> np.ndarray:
+    return np.where(np.arange(before.shape[1]) < share * before.shape[1], before, after)
+
+
 def coded(stereo: np.ndarray, container: str, codec: str, bit_rate: int) -> np.ndarray:
     encode(file := io.BytesIO(), stereo, container, codec, RATE, bit_rate)
     return open_audio(file.getvalue()).samples()
@@ -70,6 +74,12 @@ SCENES: dict[str, Callable[[np.ndarray, np.random.Generator], np.ndarray]] = {
         panned(parts, 15, -15, 15, -15), "mp3", "libmp3lame", 32_000
     ),
     "a host and three guests": lambda parts, random: panned(parts, 20, -10, -20, -30),
+    "sides swapped half way": lambda parts, random: changing(
+        panned(parts, 15, -15, 15, -15), panned(parts, -15, 15, -15, 15), 0.5
+    ),
+    "two a side, with the ending centred": lambda parts, random: changing(
+        in_a_room(parts, random, 15, -15, 15, -15), in_a_room(parts, random, 0, 0, 0, 0), 0.96
+    ),
     "panned 9, 3, -3, -9 dB": lambda parts, random: panned(parts, 9, 3, -3, -9),
     "panned 18, 8, -8, -18 dB, Opus at 24 kb/s": lambda parts, random: coded(
         panned(parts, 18, 8, -8, -18), "ogg", "libopus", 24_000

@@ -14,8 +14,10 @@ from whowhen.engines.channels import ChannelEngine
 from whowhen.engines.front_end import front_end
 from whowhen.engines.layout import guess_layout
 from whowhen.evaluation import Tally, score
-from whowhen.intervals import runs
+from whowhen.intervals import intersection, runs
 from whowhen.options import Options
+from whowhen.synthesis.mixer import Style, mix_voices
+from whowhen.synthesis.voices import find_voices
 from whowhen.turns import Diarization, Turn
 
 SECONDS = 24
@@ -54,7 +56,7 @@ class PitchEngine:
             if len(found) >= options.speaker_range[0]:
                 break
         turns = [Turn(*span / 20, str(label), 0.9) for label in found for span in runs(labels == label)]
-        angles = {str(label): label * width / 1000 for label in found}
+        angles = {str(label): label * width / 200 for label in found}
         return Diarization(
             tuple(turns), voices={n: np.array([np.cos(a), np.sin(a)]) for n, a in angles.items()}
         )
@@ -245,12 +247,46 @@ def test_ordinary_stereo_imports_neither_scipy_nor_numba():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "mix set()"
 
 
-def test_real_calls_and_headsets_beat_their_mix(data, models):
-    totals = {}
-    for channels in ("auto", "mix"):
-        diarizer = whowhen.Diarizer(channels=channels, threads=1)
-        paths = sorted((data / "channels").glob("*.flac"))
-        tallies = [score(whowhen.read(path.with_suffix(".rttm")), diarizer(path)) for path in paths]
-        totals[channels] = sum(tallies, Tally()).as_dict()
-    assert totals["auto"]["confusion"] < 1
-    assert totals["auto"]["der"] < 0.8 * totals["mix"]["der"]
+def test_real_calls_and_headsets_beat_their_mix(data, diarizer):
+    apart, mixed = Tally(), Tally()
+    for path in sorted((data / "channels").glob("*.flac")):
+        reference = whowhen.read(path.with_suffix(".rttm"))
+        apart += score(reference, diarizer(path))
+        mixed += score(reference, diarizer(open_audio(path).mono(), sample_rate=RATE))
+    assert apart.as_dict()["confusion"] < 1
+    assert apart.as_dict()["der"] < 0.8 * mixed.as_dict()["der"]
+
+
+def real_talk(data, count, seconds):
+    """Each speaker's part of a conversation, and its reference."""
+    voices = [voice for voice in find_voices(data / "voices" / "test") if voice.name.startswith("ocean")]
+    talk = mix_voices(voices, count, 0, Style(seconds=seconds, keep_talking=0))
+    return np.stack(list(map(talk.samples, talk.reference().speakers))), talk.reference()
+
+
+def test_real_guests_on_one_side_stay_apart_and_follow_hints(data, diarizer):
+    parts, reference = real_talk(data, 4, 60)
+    analysis = diarizer.analyse(np.array([[1, 0.18, 0.18, 0.18], [0.18, 1, 1, 1]]) @ parts, sample_rate=RATE)
+    result = diarizer.assign(analysis)
+    assert result.notes[-1].endswith("1 on channel 1, 3 on channel 2")
+    assert score(reference, result).as_dict()["confusion"] < 3
+    assert diarizer.assign(analysis, speakers=2).notes[-1].endswith("1 on channel 1, 1 on channel 2")
+    assert [len(diarizer.assign(analysis, speakers=n).speakers) for n in (1, 3, 5, 6)] == [1, 3, 5, 6]
+
+
+def test_one_real_voice_on_both_channels_is_two_people_who_overlap(data, diarizer):
+    (speech,), _ = real_talk(data, 1, 40)
+    left, right = np.zeros((2, 20 * RATE))
+    for side, start, end, source in (
+        (left, 0, 6, 0),
+        (right, 4, 10, 10),
+        (left, 11, 15, 20),
+        (right, 16, 20, 30),
+    ):
+        side[start * RATE : end * RATE] = speech[source * RATE :][: (end - start) * RATE]
+    result = diarizer(np.stack([left + 0.18 * right, right + 0.18 * left]), sample_rate=RATE)
+    first, second = result.spans().values()
+    alone = np.array([[6.3, 9.7], [16.3, 20]]), np.array([[0, 3.7], [11.3, 14.7]])
+    assert not len(intersection(first, alone[0])[0])
+    assert not len(intersection(second, alone[1])[0])
+    assert np.diff(intersection(first, second)[0]).sum() > 1

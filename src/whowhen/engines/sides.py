@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from whowhen.engines import Engine, Progress
-from whowhen.engines.side_hints import SEPARATOR, combined, merged_down_to, split_up_to
+from whowhen.engines.side_speakers import (
+    SEPARATOR,
+    combined,
+    home_of,
+    linked,
+    merged_down_to,
+    split_up_to,
+    without_phantoms,
+)
 from whowhen.intervals import covered, union
 from whowhen.options import Options
 from whowhen.turns import Diarization, Turn
@@ -64,14 +72,15 @@ def assign_sides(engine: Engine, analysis: Sides, options: Options) -> Diarizati
         side = analysis.sides[index]
         hints = {"speakers": None, "min_speakers": least, "max_speakers": None}
         result = side.placed(engine.assign(side.findings, options.model_copy(update=hints)))
+        result = without_phantoms(result, least or 1)
         return result if analysis.speech is None else _within(result, analysis.speech)
 
     least, most = options.speaker_range
     results = split_up_to([on_side(index) for index in range(len(analysis.sides))], least, on_side)
     if analysis.speech is not None:
         results = _filled(results, analysis.sides, analysis.speech)
-    result = merged_down_to(combined(results), most)
-    homes = [speaker.partition(SEPARATOR)[0] for speaker in result.speakers]
+    result = merged_down_to(linked(combined(results), least), most)
+    homes = list(map(home_of, result.speakers))
     counts = ", ".join(f"{homes.count(home)} on channel {home}" for home in sorted(set(homes), key=int))
     notes = (f"diarized each channel alone; speakers: {counts}",) if counts else ()
     exclusive = Diarization(result.exclusive().turns).exclusive().turns
@@ -85,7 +94,7 @@ def _cut(turns: Iterable[Turn], spans: np.ndarray, moved_to: np.ndarray) -> tupl
     for turn in turns:
         for index in range(ends.searchsorted(turn.start, "right"), starts.searchsorted(turn.end)):
             shift = moved_to[index, 0] - starts[index]
-            start, end = np.clip([turn.start + shift, turn.end + shift], *moved_to[index]).tolist()
+            start, end = np.clip(np.add(turn[:2], shift).round(6), *moved_to[index]).tolist()
             if end - start > _SLIVER:
                 parts.append(turn._replace(start=start, end=end))
     return tuple(parts)
