@@ -72,6 +72,17 @@ def test_unrelated_files_must_be_equally_long(files):
         MicrophoneFiles(files(sound(3, 1), sound(2, 2))).samples()
 
 
+def test_the_tracks_of_a_call_may_end_apart_if_they_take_turns_from_a_common_start(files):
+    lengths = np.random.default_rng(0).integers(RATE, 6 * RATE, 60)
+    who = (np.arange(60) % 2).repeat(lengths)[: 140 * RATE]
+    host, guest = sound(140, 1) * (who == 0), sound(140, 2) * (who == 1)
+    call = MicrophoneFiles(files(host, guest[: -9 * RATE]))
+    np.testing.assert_allclose(call.samples()[1, : -9 * RATE], guest[: -9 * RATE], atol=1e-4)
+    assert call.notes == ["talk_1 fits the others' pauses, so they were taken to start together"]
+    with pytest.raises(InputError, match="cannot be aligned"):
+        MicrophoneFiles(files(host, guest[RATE:])).samples()
+
+
 def test_a_silent_file_and_a_stereo_file_are_taken_as_they_are(files, tmp_path):
     source = sound(2)
     files(source, np.zeros(RATE, np.float32), np.stack([source, -source / 2]))

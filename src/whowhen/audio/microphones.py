@@ -1,7 +1,7 @@
 """One recording from several files, each from its own microphone or recorder."""
 
 import os
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, zip_longest
 from pathlib import Path
@@ -10,7 +10,7 @@ import numpy as np
 
 from whowhen.audio.source import media_files, open_audio
 from whowhen.audio.stream import BLOCK, RATE, Audio, reblocked
-from whowhen.audio.synchronise import MOST_MINUTES_APART, Clock, find_clock, outline
+from whowhen.audio.synchronise import MOST_MINUTES_APART, Clock, find_clock, outline, take_turns
 from whowhen.errors import InputError, UsageError
 
 # Sound takes this long to cross a room, so a smaller offset is part of the recording, and stays.
@@ -22,7 +22,7 @@ class MicrophoneFiles(Audio):
     """The channels of all the files, or of all those in a folder, in order.
 
     Files are aligned by the sounds that they share, and time counts from the one that starts first.
-    Files that share none must be equally long, and are taken to start together.
+    Files that share none are taken to start together, if they are equally long or then take turns.
     """
 
     def __init__(self, paths: Iterable[str | os.PathLike[str]], track: int = 1) -> None:
@@ -59,7 +59,7 @@ class MicrophoneFiles(Audio):
     def _clocks(self) -> list[Clock]:
         if len(self._parts) == 1:
             return [Clock()]
-        outlines = [outline(part.mono_blocks()) for part in self._parts]
+        outlines, talking = zip(*(outline(part.mono_blocks()) for part in self._parts), strict=True)
         lengths = [(part.duration or 0) * RATE for part in self._parts]
         waiting = sorted((n for n, own in enumerate(outlines) if own.any()), key=lambda n: -len(outlines[n]))
         clocks: dict[int, Clock] = dict.fromkeys(waiting[:1], Clock())
@@ -74,12 +74,17 @@ class MicrophoneFiles(Audio):
                     anchors.append(n)
         for n in waiting:
             twin = min(anchors, key=lambda anchor: abs(lengths[anchor] - lengths[n]))
-            if abs(lengths[twin] - lengths[n]) > _SAME_LENGTH:
+            unequal = abs(lengths[twin] - lengths[n]) > _SAME_LENGTH
+            if unequal and not _fits_between(n, talking):
                 raise InputError(
                     f"{self._parts[n].origin}: cannot be aligned with {self._parts[twin].origin}: they last "
                     f"{lengths[n] / RATE:.1f} s and {lengths[twin] / RATE:.1f} s, and share no sound at a "
                     f"steady offset of under {MOST_MINUTES_APART} minutes; "
                     "if they start together, pad them to one length"
+                )
+            if unequal:
+                self.note(
+                    f"{self._parts[n].name} fits the others' pauses, so they were taken to start together"
                 )
             clocks[n] = clocks[twin]
         earliest = min((clock.offset for clock in clocks.values()), default=0)
@@ -90,6 +95,13 @@ class MicrophoneFiles(Audio):
             if drift:
                 self.note(f"{self._parts[n].name} drifts by {abs(drift) * 3600:.2f} s an hour; corrected it")
         return [clocks.get(n, Clock()) for n in range(len(self._parts))]
+
+
+def _fits_between(index: int, talking: Sequence[np.ndarray]) -> bool:
+    others = np.zeros(max(map(len, talking)), bool)
+    for own in (*talking[:index], *talking[index + 1 :]):
+        others[: len(own)] |= own
+    return take_turns(talking[index], others)
 
 
 def _on_clock(part: Audio, clock: Clock) -> Iterator[np.ndarray]:
