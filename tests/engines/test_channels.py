@@ -212,6 +212,32 @@ def test_panned_sound_is_mixed(gains):
     assert guess_layout(open_audio(hissing(np.array(gains) @ voices()), RATE)) == "mix"
 
 
+def bursts(seed, delays, seconds=8):
+    """Noise that comes and goes, on a channel for each delay."""
+    on = np.arange(seconds * RATE) // (RATE // 2) % 4 > 0
+    source = 0.05 * on * np.random.default_rng(seed).standard_normal(len(on))
+    return np.stack([np.roll(source, delay) for delay in delays])
+
+
+def test_an_array_is_recognised_after_a_long_wait_and_with_broken_microphones():
+    array = np.pad(bursts(0, range(8)), ((0, 0), (70 * RATE, 0)))
+    array[0], array[2], array[4] = 0, np.clip(60 * array[2], -1, 1), array[3]
+    array[5] = np.random.default_rng(1).uniform(-0.1, 0.1, array.shape[1])
+    assert guess_layout(open_audio(hissing(array), RATE)) == "array"
+
+
+@pytest.mark.parametrize(("dialogue", "reverberation", "music"), [(0.5, 0, 1), (1, 0.2, 0)])
+def test_surround_sound_is_no_array(dialogue, reverberation, music):
+    left, right, *rear = music * bursts(0, (0, 9, 30, 50)) + reverberation * bursts(1, (200, 330, 400, 450))
+    film = np.stack([left, right, dialogue * bursts(1, (0,))[0], 0 * left, *rear])
+    assert guess_layout(open_audio(hissing(film), RATE)) == "mix"
+
+
+def test_channels_that_are_wrongly_called_speakers_get_a_note():
+    _, audio, _ = run(hissing(np.array([[1, 0.8, 1, 0.7], [0.8, 1, 0.7, 1]]) @ voices()), channels="speakers")
+    assert "may count twice" in audio.notes[0]
+
+
 def test_a_side_that_speaks_late_is_waited_for_and_a_later_mix_is_noticed():
     host, ana, *_ = voices()
     monologue = np.tile(np.stack([host, 0 * host]), 4)

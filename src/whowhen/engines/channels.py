@@ -67,12 +67,16 @@ class ChannelEngine:
 
         selection.keep_all()
         levels = joined_levels(map(emphasised_levels, selection.blocks()), selection.channels)
+        fits = has_channel_per_talker(levels)
         # The guess was made from the opening, and the rest must bear it out.
-        if not selection.duration or (
-            self._options.channels == "auto" and not has_channel_per_talker(levels)
-        ):
+        if not selection.duration or (self._options.channels == "auto" and not fits):
             return []
-        return own_sounds(selection, levels, self._options.workers)
+        parts = own_sounds(selection, levels, self._options.workers)
+        if len(parts) > 1 and not fits:
+            selection.note(
+                "much of the speech is about as loud on two channels, so a speaker may count twice"
+            )
+        return parts
 
 
 @contextmanager
