@@ -37,8 +37,9 @@ def test_like_voices_that_take_turns_from_two_seats_part_at_any_array_size(scale
     assert gain(*evidence, voice == 0, voice == 0) > 0.02
 
 
-def test_a_talker_who_moves_stays_as_alike():
-    *evidence, _, seat = meeting([(0, 0), (1, 1)] * 3 + [(0, 2), (1, 1)] * 3)
+@pytest.mark.parametrize("visits", [1, 4])
+def test_a_talker_who_moves_now_and_then_stays_as_alike(visits):
+    *evidence, _, seat = meeting(([(0, 0), (1, 1)] * 6 + [(0, 2), (1, 1)] * 6) * visits)
     assert gain(*evidence, seat == 0, seat == 2) > 0
 
 

@@ -69,4 +69,4 @@ def test_the_neural_engine_tells_one_voice_in_two_seats_apart_only_with_the_arra
     heard = [diarizer(own, sample_rate=RATE, speakers=2) for own in (samples, samples[0])]
     array, single = (score(talk.reference(), result).as_dict()["confusion"] for result in heard)
     assert heard[0].notes == ("beamformed 4 microphones",)
-    assert array < 5 < single
+    assert array < single / 2

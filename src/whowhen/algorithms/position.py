@@ -20,7 +20,8 @@ _LEAST_PIECE, _LEAST_PLACE, _LEAST_SECOND_VOICE = 0.8, 2.0, 4.0
 # Where one voice ends, between this recording's usual similarity across places (0) and in one place (1).
 _SAME_VOICE = 0.35
 _VOICE_SHARPNESS = 20
-_TAKING_TURNS = 3
+# Two sources take turns if one speaks this often in the other's pauses of under so many seconds.
+_TAKING_TURNS, _LONGEST_PAUSE = 3, 60
 _MOST_SOURCES = 128
 
 
@@ -55,7 +56,7 @@ def with_positions(
     voices /= group_sums(seconds[clear], sources)[:, None]
     # A mean is short where its pieces disagree, and such a source should bind them less.
     voices /= np.sqrt(np.linalg.norm(voices, axis=1, keepdims=True)) + 1e-12
-    apart = _taking_turns(sources) * (1 - centres[homes] @ centres[homes].T)
+    apart = _taking_turns(sources, spans[clear, 0]) * (1 - centres[homes] @ centres[homes].T)
     described = _rows_with_products(voices @ voices.T * (1 - apart))
 
     shares = _nearness(profiles, centres)[:, homes] * _share_of_place(vectors, unit(voices), homes)
@@ -109,14 +110,15 @@ def _among(labels: np.ndarray, sizes: np.ndarray, least: float) -> tuple[np.ndar
     return large[labels], (np.cumsum(large) - 1)[labels[large[labels]]]
 
 
-def _taking_turns(sources: np.ndarray) -> np.ndarray:
-    """For each two sources: 0 if one ends before the other begins, rising to 1 if they alternate."""
+def _taking_turns(sources: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """For each two sources: 0 if they have the room at different times, rising to 1 if they alternate."""
     count = sources.max() + 1
     interruptions = np.zeros((count, count))
     for source in range(count):
         own = sources == source
         gaps = np.cumsum(own)
-        between = ~own & (gaps > 0) & (gaps < gaps[-1])
+        pauses = np.diff(starts[own], prepend=-np.inf, append=np.inf)
+        between = ~own & (pauses[gaps] < _LONGEST_PAUSE)
         visitors = np.unique((gaps * count + sources)[between]) % count
         interruptions[source] = np.bincount(visitors, minlength=count)
     return np.minimum((interruptions + interruptions.T) / _TAKING_TURNS, 1)
