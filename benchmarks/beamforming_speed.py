@@ -1,37 +1,40 @@
 """How fast eight microphones are beamformed, from a FLAC file to the last sample of the sum.
 
-    python benchmarks/beamforming_speed.py [--minutes 10] [--threads N] [--runs 5]
+    python benchmarks/beamforming_speed.py [--minutes 10] [--threads N] [--runs 5] [--senko]
 
 Simulates one meeting from $WHOWHEN_DATA/voices/test. Prints the median of warm runs, as audio time over wall
-time and over CPU time, beside decoding alone, and the most memory that it allocates.
+time and over CPU time, and the most memory that it allocates. With --senko, the runs alternate with senko's
+on ten minutes of $WHOWHEN_DATA/real, and the ratio of the two speeds is printed.
 """
 
 import argparse
 import os
-import statistics
 import tempfile
 import time
 import tracemalloc
 from collections import deque
-from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 
+import numpy as np
+from senko_runner import Senko
+
 import whowhen
-from whowhen.audio import Audio, open_audio
+from whowhen.audio import RATE, open_audio
+from whowhen.audio.encode import write_audio
 from whowhen.synthesis.meeting import simulate_meeting
 from whowhen.synthesis.mixer import Style, mix_voices
 from whowhen.synthesis.voices import find_voices
 
+TEN_MINUTES = ("web_interview", "vox_akthc", "ami_ES2004a_0750", "vox_abjxc")
 
-def speeds(read: Callable[[], Audio], runs: int) -> str:
-    wall, cpu = [], []
-    for _ in range(1 + runs):
-        start = time.perf_counter(), time.process_time()
-        audio = read()
-        deque(audio.blocks(), maxlen=0)
-        wall.append(audio.duration / (time.perf_counter() - start[0]))
-        cpu.append(audio.duration / (time.process_time() - start[1]))
-    return f"{statistics.median(wall[1:]):.0f}x by the clock, {statistics.median(cpu[1:]):.0f}x by CPU time"
+
+def speeds(path: Path, threads: int) -> np.ndarray:
+    """Audio time over wall time, and over CPU time."""
+    start = np.array([time.perf_counter(), time.process_time()])
+    audio = whowhen.beamform(path, threads=threads)
+    deque(audio.blocks(), maxlen=0)
+    return audio.duration / (np.array([time.perf_counter(), time.process_time()]) - start)
 
 
 def main() -> None:
@@ -39,18 +42,26 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--threads", type=int, default=whowhen.Options().workers)
     parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--senko", action="store_true")
     arguments = parser.parse_args()
-    voices = find_voices(Path(os.environ["WHOWHEN_DATA"], "voices", "test"))
-    conversation = mix_voices(voices, 4, 0, Style(seconds=60 * arguments.minutes))
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "meeting.flac")
-        simulate_meeting(conversation, "circle", 0, rt60=0.4).save(path)
-        print("decoding     ", speeds(lambda: open_audio(path), 1))
-        print(
-            "beamforming  ", speeds(lambda: whowhen.beamform(path, threads=arguments.threads), arguments.runs)
-        )
+    data = Path(os.environ["WHOWHEN_DATA"])
+    talk = mix_voices(find_voices(data / "voices" / "test"), 4, 0, Style(seconds=60 * arguments.minutes))
+    sources = [path for name in TEN_MINUTES for path in data.glob(f"real/{name}.*") if path.suffix != ".rttm"]
+    joined = np.concatenate([open_audio(path).mono() for path in sources])
+    with tempfile.TemporaryDirectory() as folder, Senko() if arguments.senko else nullcontext() as senko:
+        meeting, wav = Path(folder, "meeting.flac"), Path(folder, "joined.wav")
+        simulate_meeting(talk, "circle", 0, rt60=0.4).save(meeting)
+        write_audio(wav, joined)
+        runs = [
+            (*speeds(meeting, arguments.threads), len(joined) / RATE / senko(wav)[0] if senko else 0)
+            for _ in range(1 + arguments.runs)
+        ]
+        wall, cpu, peer = np.median(runs[1:], axis=0)
+        print(f"beamforming   {wall:.0f}x by the clock, {cpu:.0f}x by CPU time")
+        if senko:
+            print(f"senko         {peer:.0f}x by the clock; beamforming is {wall / peer:.1f}x senko")
         tracemalloc.start()
-        deque(whowhen.beamform(path, threads=arguments.threads).blocks(), maxlen=0)
+        speeds(meeting, arguments.threads)
         print(f"peak memory   {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB")
 
 
