@@ -1,4 +1,4 @@
-"""The likeliest path through a hidden Markov model. All scores are logarithms, and ties go to the lowest state."""
+"""The likeliest path through a hidden Markov model. Scores are logarithms; ties go to the lowest state."""
 
 import numpy as np
 from numba import njit
@@ -62,7 +62,7 @@ def _dense(emissions: np.ndarray, transitions: np.ndarray) -> np.ndarray:
 
 @njit(cache=True, nogil=True)
 def _chained(emissions: np.ndarray, least: int, switch: np.ndarray, stay: float) -> np.ndarray:
-    """A chain is crossed in one jump, scored by a running sum, from the best other state `least` frames ago."""
+    """A chain is crossed in one jump, with a running sum, from the best other state `least` frames ago."""
     steps, states = emissions.shape
     entered = np.zeros((steps, states), np.bool_)
     leaders = np.zeros((steps, 2), np.int32)

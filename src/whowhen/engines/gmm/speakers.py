@@ -1,0 +1,116 @@
+"""The speakers of a whole recording. Speech is clustered in blocks, so that time grows only linearly."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from whowhen.engines import Progress
+from whowhen.engines.gmm.agglomeration import Agglomeration, Pair
+from whowhen.engines.gmm.clustering import cluster_stretch
+from whowhen.engines.gmm.hmm import Hmm, Mixtures
+from whowhen.engines.gmm.speech import FRAMES_PER_SECOND, Speech
+from whowhen.engines.parallel import in_order
+from whowhen.options.gmm import GmmOptions
+
+_BLOCK_FRAMES = 600 * FRAMES_PER_SECOND
+# Blocks get finer models than their length asks: linking can join a split voice, but cannot part two.
+_SIZED_AS_SECONDS = 300
+# What stands for a speaker in other blocks, and what each speaker that a hint demands is sought in.
+_SAMPLE_FRAMES, _HINTED_FRAMES = 90 * FRAMES_PER_SECOND, 10 * FRAMES_PER_SECOND
+_EXCERPT_FRAMES = 2 * FRAMES_PER_SECOND
+
+
+class Speaker(NamedTuple):
+    frames: np.ndarray
+    """Sorted indices into the speech."""
+    gmms: Mixtures
+
+
+class Speakers(NamedTuple):
+    each: Sequence[Speaker]
+    weights: np.ndarray
+    """Of the streams."""
+
+
+def find_speakers(
+    speech: Speech, options: GmmOptions, workers: int, progress: Progress = lambda share: None
+) -> Speakers:
+    """Each block's speakers join those of the blocks before, or are new."""
+    found, parts = Speakers([], np.ones(1)), blocks(speech)
+    clustered = in_order(lambda frames: _clustered(speech, frames, options), parts, workers)
+    for done, new in enumerate(clustered, 1):
+        if found.each:
+            both = Speakers([*found.each, *new.each], new.weights)
+            # No decoding has driven these clusters apart, so they need no tolerance.
+            new = _Linking(speech, both, options, settled=len(found.each)).merge_alike(0)
+        found = new
+        progress(done / len(parts))
+    return _Linking(speech, found, options).merge_alike(options.merge_tolerance) if len(parts) > 1 else found
+
+
+def within_hints(speech: Speech, found: Speakers, options: GmmOptions, least: int, most: int) -> Speakers:
+    """Too few are found anew, by clustering that stops early. Too many are merged further."""
+    if len(found.each) < least:
+        share = max(_BLOCK_FRAMES, least * _HINTED_FRAMES) / len(speech)
+        samples = [_sample(own.frames, max(share * len(own.frames), _SAMPLE_FRAMES)) for own in found.each]
+        found = _clustered(speech, np.sort(np.concatenate(samples)), options, least)
+    return found if len(found.each) <= most else _Linking(speech, found, options).merge_down_to(most)
+
+
+def blocks(speech: Speech) -> list[np.ndarray]:
+    """The frames, in equal parts."""
+    count = -(-len(speech) // _BLOCK_FRAMES)
+    return np.array_split(np.arange(len(speech), dtype=np.int32), count) if count else []
+
+
+def hmm_of(speech: Speech, frames: np.ndarray, options: GmmOptions) -> Hmm:
+    stretch = speech.stretch(frames, with_delays=options.delays != "off")
+    seconds = len(speech) / FRAMES_PER_SECOND if len(speech) <= _BLOCK_FRAMES else _SIZED_AS_SECONDS
+    return Hmm(stretch, options, seconds)
+
+
+def _clustered(speech: Speech, frames: np.ndarray, options: GmmOptions, least: int = 1) -> Speakers:
+    hmm = hmm_of(speech, frames, options)
+    clusters = cluster_stretch(hmm, least)
+    return Speakers([Speaker(frames[cluster.frames], cluster.gmms) for cluster in clusters], hmm.weights)
+
+
+class _Linking:
+    """Merges whole speakers, judging each by a sample of their speech."""
+
+    def __init__(self, speech: Speech, found: Speakers, options: GmmOptions, settled: int = 0) -> None:
+        samples = [_sample(speaker.frames, _SAMPLE_FRAMES) for speaker in found.each]
+        frames = np.concatenate(samples)
+        hmm = hmm_of(speech, frames, options)
+        hmm.weights = found.weights
+        places = np.split(np.arange(len(frames)), np.cumsum(list(map(len, samples)))[:-1])
+        clusters = map(hmm.cluster, places, (speaker.gmms for speaker in found.each))
+        self._agglomeration = Agglomeration(hmm, clusters, settled=settled)
+        self._frames = dict(enumerate(speaker.frames for speaker in found.each))
+
+    def merge_alike(self, tolerance: float) -> Speakers:
+        while pair := self._agglomeration.likeliest_pair(tolerance):
+            self._merge(pair)
+        return self._speakers()
+
+    def merge_down_to(self, count: int) -> Speakers:
+        while len(self._frames) > count:
+            self._merge(self._agglomeration.cheapest_pair())
+        return self._speakers()
+
+    def _merge(self, pair: Pair) -> None:
+        frames = np.sort(np.concatenate([self._frames.pop(number) for number in pair]), kind="stable")
+        self._frames[self._agglomeration.merge(pair)] = frames
+
+    def _speakers(self) -> Speakers:
+        each = [Speaker(self._frames[n], cluster.gmms) for n, cluster in self._agglomeration.clusters.items()]
+        return Speakers(each, self._agglomeration.hmm.weights)
+
+
+def _sample(frames: np.ndarray, count: float) -> np.ndarray:
+    """About `count` of the frames, in short excerpts that are evenly spread."""
+    if len(frames) <= count:
+        return frames
+    starts = np.linspace(0, len(frames) - _EXCERPT_FRAMES, int(count // _EXCERPT_FRAMES)).astype(int)
+    return frames[(starts[:, None] + np.arange(_EXCERPT_FRAMES)).ravel()]

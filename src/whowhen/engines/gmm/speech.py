@@ -1,0 +1,128 @@
+"""One pass over the audio, which leaves the frames of speech and what the models need to know of them."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from whowhen.algorithms.filterbank import HOP, log_mel
+from whowhen.algorithms.gmm import by_column
+from whowhen.algorithms.mfcc import masked, mfcc
+from whowhen.algorithms.speech_detection import MARGIN, detect_speech, loudness, voicing
+from whowhen.audio import RATE
+from whowhen.audio.views import with_margins
+from whowhen.engines import Progress
+from whowhen.engines.front_end import FrontEnd
+from whowhen.engines.parallel import in_order
+from whowhen.intervals import union
+
+FRAMES_PER_SECOND = RATE // HOP
+_WINDOW, _BANDS, _CEPSTRA = 480, 40, 19
+# The quietest frames are background, and say nothing of the speaker.
+_QUIET_SHARE, _BELOW_PEAK_DB = 0.1, 50
+# In frames.
+_JUDGED_TOGETHER, _SHORTEST_PAUSE = 3000, 10
+
+
+class Stretch(NamedTuple):
+    """Some frames, end to end, as the models take them."""
+
+    streams: tuple[np.ndarray, ...]
+    """Cepstra and, for an array, delays."""
+    after_pause: np.ndarray
+
+    @property
+    def seconds(self) -> float:
+        return len(self.after_pause) / FRAMES_PER_SECOND
+
+
+@dataclass(frozen=True)
+class Speech:
+    duration: float
+    regions: np.ndarray
+    """(n, 2) seconds, all of which get a speaker."""
+    times: np.ndarray
+    """(frames,): the place in the recording of each frame that is modelled, in frames."""
+    cepstra: np.ndarray
+    """(frames, 19) in half precision, with zero mean and unit variance."""
+    delays: np.ndarray | None
+    """(steps, microphones - 1) samples, less their mean."""
+    delay_step: float
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def stretch(self, frames: np.ndarray, with_delays: bool) -> Stretch:
+        times, streams = self.times[frames], [self.cepstra[frames]]
+        if with_delays and self.delays is not None:
+            steps = (times / (FRAMES_PER_SECOND * self.delay_step)).astype(int)
+            streams.append(self.delays.take(steps, axis=0, mode="clip"))
+        after_pause = np.abs(np.diff(times, prepend=-np.inf)) > _SHORTEST_PAUSE
+        return Stretch(tuple(map(by_column, streams)), after_pause)
+
+
+def listen(source: FrontEnd, regions: np.ndarray | None, workers: int, progress: Progress) -> Speech:
+    """`regions` are reference speech regions in seconds, which replace the speech detector."""
+
+    def measure(block: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+        samples = block[0]
+        # Each window is centred on its frame, and a last frame that is not whole counts too.
+        before = MARGIN - (_WINDOW - HOP) // 2
+        mels = log_mel(samples[before : HOP - 1 - before], _BANDS, _WINDOW)
+        clarity = (
+            voicing(np.pad(samples, (0, -len(samples) % HOP))) if regions is None else np.zeros(0, np.float32)
+        )
+        return mels.astype(np.float16), loudness(mels), clarity, len(samples) - 2 * MARGIN
+
+    spectra, measures, length = [], [(np.zeros(0, np.float32),) * 2], 0
+    blocks = with_margins((block[None] for block in source.blocks()), MARGIN)
+    for mels, levels, clarity, samples in in_order(measure, blocks, workers):
+        spectra.append(mels)
+        measures.append((levels, clarity))
+        length += samples
+        progress(length / RATE)
+    levels, clarity = map(np.concatenate, zip(*measures, strict=True))
+    if regions is None:
+        regions = detect_speech(levels, clarity) / FRAMES_PER_SECOND
+    regions = union(np.clip(regions, 0, length / RATE))
+    times = _worth_modelling(regions, levels)
+    delays = None if source.delays is None else source.delays - source.delays.mean(axis=0)
+    return Speech(length / RATE, regions, times, _cepstra(spectra, times), delays, source.delay_step)
+
+
+def _worth_modelling(regions: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """The frames in the regions, less the quietest. Any region at all gives at least one."""
+    inside = np.zeros(len(levels), bool)
+    for start, end in np.round(regions * FRAMES_PER_SECOND).astype(int):
+        inside[min(start, len(levels) - 1) : max(end, start + 1)] = True
+    times = np.flatnonzero(inside).astype(np.int32)
+    if not len(times):
+        return times
+    kept = []
+    for near in np.array_split(times, max(len(times) // _JUDGED_TOGETHER, 1)):
+        quiet, peak = np.quantile(levels[near], [_QUIET_SHARE, 1 - _QUIET_SHARE])
+        kept.append(near[levels[near] >= max(quiet, peak - _BELOW_PEAK_DB)])
+    return np.concatenate(kept)
+
+
+def _cepstra(spectra: list[np.ndarray], times: np.ndarray) -> np.ndarray:
+    """Of the frames at `times`. It empties `spectra`, which hold a block each, to save memory."""
+    firsts = np.cumsum([0, *map(len, spectra)])
+    edges, total = times.searchsorted(firsts), np.zeros(_BANDS)
+    for block, (start, end) in enumerate(pairwise(edges)):
+        spectra[block] = spectra[block][times[start:end] - firsts[block]]
+        total += spectra[block].sum(axis=0, dtype=np.float64)
+    average = (total / max(len(times), 1)).astype(np.float32)
+    cepstra = np.empty((len(times), _CEPSTRA), np.float16)
+    for start, end in reversed(list(pairwise(edges))):
+        cepstra[start:end] = mfcc(masked(spectra.pop(), average), _CEPSTRA)
+    return _standardised(cepstra)
+
+
+def _standardised(cepstra: np.ndarray) -> np.ndarray:
+    """In place, a column at a time, so that a long recording needs no second copy."""
+    for column in cepstra.T if len(cepstra) else ():
+        wide = column.astype(np.float64)
+        column[:] = (wide - wide.mean()) / max(wide.std(), 1e-3)
+    return cepstra
