@@ -55,6 +55,15 @@ def diarizer(models):
     return Diarizer()
 
 
+@pytest.fixture(scope="session")
+def two(tmp_path_factory):
+    """Half a minute of a man and a woman, as a WAV file with its reference beside it."""
+    from recordings import talk
+
+    talk().save(path := tmp_path_factory.mktemp("two") / "two.wav")
+    return path
+
+
 @pytest.fixture
 def cli(capsys):
     """Run the command line in this process; gives `returncode`, `stdout` and `stderr`."""

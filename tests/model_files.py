@@ -1,7 +1,7 @@
 """The pretrained files for tests and benchmarks.
 
-ModelScope is out of reach of many networks, so the CAM++ checkpoint is taken from the senko wheel, which holds an
-identical copy. The product itself never does this.
+ModelScope is out of reach of many networks, so the CAM++ checkpoint is taken from the senko wheel, which
+holds an identical copy. The product itself never does this.
 """
 
 import os

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from whowhen.formats import read as read
     from whowhen.formats import write as write
     from whowhen.options import Options as Options
+    from whowhen.training.voice import train_voice as train_voice
     from whowhen.turns import Diarization as Diarization
     from whowhen.turns import Turn as Turn
 
@@ -33,6 +34,7 @@ _HOMES = {
     "diarize": "diarizer",
     "diarize_files": "batch",
     "read": "formats",
+    "train_voice": "training.voice",
     "write": "formats",
 }
 __all__ = ["__version__"]

@@ -7,7 +7,9 @@ import numpy as np
 # Items compared all against all; longer recordings go block by block.
 _BLOCK = 2000
 _SMALL_GROUP_BONUS = 0.15
+# The mean similarity within one voice, and the speech that half convinces us of another.
 _ALIKE, _TELLING_SECONDS = 0.85, 1.5
+_SPLIT_ROUNDS = 6
 # The mean similarity within one voice; the squared seconds of pairs that it counts for; how far to trust it.
 _USUAL_COHERENCE, _COHERENCE_PRIOR, _COHERENCE_POWER = 0.85, 8.0, 0.25
 
@@ -66,8 +68,8 @@ def average_linkage(similarity: np.ndarray, weights: np.ndarray, threshold: floa
 def linkage_in_blocks(vectors: np.ndarray, weights: np.ndarray, threshold: float) -> np.ndarray:
     """Average linkage on dot products, in time and memory that grow about linearly.
 
-    A group's weighted mean has the group's average dot product with anything, so a block's groups can stand in
-    for its items.
+    A group's weighted mean has the group's average dot product with anything, so a block's groups can
+    stand in for its items.
     """
     blocks = np.array_split(np.arange(len(vectors)), -(-len(vectors) // _BLOCK))
     labels, count = np.zeros(len(vectors), int), 0
@@ -94,8 +96,8 @@ def merged_alike(
 ) -> np.ndarray:
     """Go on with average linkage, allowing for what a plain mean of dot products overlooks.
 
-    A small group's mean is uncertain, so it needs less to join another. And noise lowers the similarity within a
-    group as it does between groups, so the second is judged against the first.
+    A small group's mean is uncertain, so it needs less to join another. And noise lowers the similarity
+    within a group as it does between groups, so the second is judged against the first.
     """
     weighted = vectors * seconds[:, None]
     columns = (seconds, np.square(seconds), np.einsum("ij,ij->i", weighted, weighted))
@@ -192,14 +194,18 @@ def _halves(vectors: np.ndarray, seconds: np.ndarray) -> tuple[float, np.ndarray
     centred = vectors - mean
     axis = np.linalg.eigh((centred.T * seconds) @ centred)[1][:, -1]
     oddest = np.argmax((_ALIKE - vectors @ mean) * seconds / (seconds + _TELLING_SECONDS))
-    best = -np.inf, np.zeros(len(vectors), bool)
-    for side in (centred @ axis > 0, np.arange(len(vectors)) == oddest):
-        for _ in range(8):
-            if side.all() or not side.any():
+
+    def means(side: np.ndarray) -> list[np.ndarray]:
+        return [np.average(vectors[part], axis=0, weights=seconds[part]) for part in (side, ~side)]
+
+    def settled(side: np.ndarray) -> tuple[float, np.ndarray]:
+        for _ in range(_SPLIT_ROUNDS):
+            one, other = means(side)
+            if (nearer := vectors @ (unit(one) - unit(other)) > 0).all() or not nearer.any():
                 break
-            one, other = (np.average(vectors[part], axis=0, weights=seconds[part]) for part in (side, ~side))
-            smaller = min(seconds[side].sum(), seconds[~side].sum())
-            if (gain := float((_ALIKE - one @ other) * smaller / (smaller + _TELLING_SECONDS))) > best[0]:
-                best = gain, side
-            side = vectors @ (unit(one) - unit(other)) > 0
-    return best
+            side = nearer
+        smaller = min(seconds[side].sum(), seconds[~side].sum())
+        return float((_ALIKE - np.dot(*means(side))) * smaller / (smaller + _TELLING_SECONDS)), side
+
+    starts = [side for side in (centred @ axis > 0, np.arange(len(vectors)) == oddest) if 0 < side.mean() < 1]
+    return max(map(settled, starts), key=lambda split: split[0])

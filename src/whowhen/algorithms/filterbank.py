@@ -1,5 +1,6 @@
 """Log-mel filterbanks, as Kaldi computes them without dither."""
 
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -34,8 +35,16 @@ def frame_count(samples: int, window: int = WINDOW) -> int:
     return max((samples - window) // HOP + 1, 0)
 
 
-def log_mel(samples: np.ndarray, bands: int = 80, window: int = WINDOW) -> np.ndarray:
-    """(n,) samples at 16 kHz to (frames, bands). Frame t covers `window` samples, at most 512, from t * HOP."""
+def log_mel(
+    samples: np.ndarray,
+    bands: int = 80,
+    window: int = WINDOW,
+    alter: Callable[[np.ndarray], np.ndarray] = lambda power: power,
+) -> np.ndarray:
+    """(n,) samples at 16 kHz to (frames, bands). Frame t is `window` samples, at most 512, from t * HOP.
+
+    `alter` may change the (frames, 257) power spectra on their way.
+    """
     samples = samples.astype(np.float32, copy=False)
     energies = np.empty((frame_count(len(samples), window), bands), np.float32)
     if not len(energies):
@@ -52,5 +61,6 @@ def log_mel(samples: np.ndarray, bands: int = 80, window: int = WINDOW) -> np.nd
         np.multiply(frames[chunk] - offsets[chunk, None], _povey(window), out=rows[:, :window])
         # With a float32 scale, NumPy stays in single precision, which is several times as fast.
         spectrum = np.fft.rfft(rows, norm="forward")
-        np.matmul(np.square(spectrum.real) + np.square(spectrum.imag), mel_banks(bands), out=energies[chunk])
+        power = alter(np.square(spectrum.real) + np.square(spectrum.imag))
+        np.matmul(power, mel_banks(bands), out=energies[chunk])
     return np.log(np.maximum(energies * _FFT**2, _FLOOR))

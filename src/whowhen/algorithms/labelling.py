@@ -6,7 +6,7 @@ import numpy as np
 
 
 class Links(NamedTuple):
-    """Directed pairs of items, sorted by source, with how far each pair is believed to be one voice, or two."""
+    """Directed pairs of items, sorted by source, with the belief that each pair is one voice, or two."""
 
     source: np.ndarray
     target: np.ndarray

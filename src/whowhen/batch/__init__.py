@@ -50,8 +50,8 @@ def diarize_files(
 ) -> list[Outcome]:
     """Diarize files, folders and opened audio into `output`, as `whowhen diarize -o` does.
 
-    `speech` is a label file, or a folder of them. Without `force`, a file that whowhen did not write, or that was
-    edited since, is left alone, and its recording fails.
+    `speech` is a label file, or a folder of them. Without `force`, a file that whowhen did not write,
+    or that was edited since, is left alone, and its recording fails.
     """
     diarizer = diarizer or Diarizer()
     jobs = plan(sources, Path(output), formats)

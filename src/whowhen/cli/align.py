@@ -4,8 +4,7 @@ from typing import Annotated
 import typer
 
 from whowhen import formats, transcripts
-from whowhen.cli.console import new_app, notice
-from whowhen.cli.reporting import print_utf8
+from whowhen.cli.console import new_app, notice, print_utf8
 from whowhen.errors import UsageError
 
 app = new_app()

@@ -22,6 +22,12 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
+def print_utf8(text: str) -> None:
+    """Whatever the locale, since output is often redirected to a file that is read again."""
+    sys.stdout.buffer.write(text.encode(errors="replace"))
+    sys.stdout.buffer.flush()
+
+
 def notice(text: str) -> None:
     print(f"whowhen: {printable(text)}", file=sys.stderr)
 

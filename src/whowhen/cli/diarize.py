@@ -10,7 +10,7 @@ from whowhen.audio import Audio, open_audio
 from whowhen.batch import Outcome, diarize_files
 from whowhen.batch.jobs import check_formats
 from whowhen.batch.speech import SpeechLabels
-from whowhen.cli.console import new_app, notice, printable, progress_bar
+from whowhen.cli.console import new_app, notice, print_utf8, printable, progress_bar
 from whowhen.cli.option_flags import with_option_flags
 from whowhen.diarizer import Diarizer
 from whowhen.errors import UsageError
@@ -108,9 +108,7 @@ def _print(
     if not formats and sys.stdout.isatty():
         print(_table(result))
     else:
-        # Label files are UTF-8, whatever the terminal's encoding.
-        sys.stdout.buffer.write(render(result, (formats or ["rttm"])[0], voices).encode(errors="replace"))
-    sys.stdout.flush()
+        print_utf8(render(result, (formats or ["rttm"])[0], voices))
     return 0 if result.complete else 1
 
 

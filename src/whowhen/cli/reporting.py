@@ -1,14 +1,13 @@
 """What the evaluation commands share: their flags, and printing a report in the chosen form."""
 
 import json
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from whowhen.cli.console import notice, printable
+from whowhen.cli.console import notice, print_utf8, printable
 from whowhen.errors import UsageError
 from whowhen.report.tables import Report, as_csv, csv_rows
 
@@ -24,12 +23,6 @@ Collar = Annotated[
 SkipOverlap = Annotated[bool, typer.Option("--skip-overlap", help="Leave the reference's overlap unscored.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 AsCsv = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
-
-
-def print_utf8(text: str) -> None:
-    """Whatever the locale, since output is often redirected to a file that is read again."""
-    sys.stdout.buffer.write(text.encode(errors="replace"))
-    sys.stdout.buffer.flush()
 
 
 def printer(

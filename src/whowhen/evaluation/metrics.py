@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from whowhen.errors import InputError, UsageError
 from whowhen.evaluation.matching import best_matching
 from whowhen.evaluation.tally import Detection, Tally
-from whowhen.intervals import runs, union
+from whowhen.intervals import expanded, runs, union
 from whowhen.turns import Diarization
 
 MAX_PAIRS = 20_000_000
@@ -210,15 +210,8 @@ def _meetings(ref: _Side, out: _Side, name: str) -> tuple[np.ndarray, np.ndarray
     later_ref = ref.spans[:, 0].searchsorted(out.spans + np.array([1, 0]))
     if max(np.diff(later_out).sum() + np.diff(later_ref).sum(), len(ref.names) * len(out.names)) > MAX_PAIRS:
         raise InputError(f"{name}: has over {MAX_PAIRS:,} pairs of speakers, or of turns that overlap")
-    (ref_first, out_second), (out_first, ref_second) = _expanded(later_out), _expanded(later_ref)
+    (ref_first, out_second), (out_first, ref_second) = expanded(later_out), expanded(later_ref)
     r, o = np.concatenate([ref_first, ref_second]), np.concatenate([out_second, out_first])
     starts = np.maximum(ref.spans[r, 0], out.spans[o, 0])
     ends = np.minimum(ref.spans[r, 1], out.spans[o, 1])
     return ref.speaker[r] * len(out.names) + out.speaker[o], np.column_stack([starts, ends])
-
-
-def _expanded(ranges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each (range's row, member of that range)."""
-    sizes = ranges[:, 1] - ranges[:, 0]
-    rows = np.repeat(np.arange(len(ranges)), sizes)
-    return rows, np.arange(len(rows)) + (ranges[:, 1] - np.cumsum(sizes))[rows]

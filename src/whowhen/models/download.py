@@ -1,4 +1,4 @@
-"""A checksummed download that resumes after an interruption, and that several processes may ask for at once."""
+"""A checksummed download that resumes after an interruption, and that processes may share."""
 
 import logging
 import time

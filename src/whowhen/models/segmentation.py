@@ -19,7 +19,7 @@ FIRST_EDGE = 360
 SPEAKERS_OF_CLASS = np.array(
     [[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [1, 0, 1], [0, 1, 1]], np.float32
 )
-_GRAPH_VERSION = 1
+_GRAPH_VERSION = 2
 
 
 class Segmenter:

@@ -66,7 +66,8 @@ def _campplus_at_hand() -> bool:
             with suppress(InputError):
                 write_atomically(failure, address)
     _log.warning(
-        "using the compact voice model, as the more accurate CAM++ %s; to get it: whowhen models fetch campplus",
+        "using the compact voice model, as the more accurate CAM++ %s; "
+        "to get it: whowhen models fetch campplus",
         reason,
     )
     return False

@@ -30,7 +30,7 @@ class Schedule:
     steps: int
     seed: int = 0
     learning_rate: float = 4e-3
-    weight_decay: float = 0.1
+    weight_decay: float = 0.2
 
 
 class Task(torch.nn.Module):

@@ -37,6 +37,13 @@ class SpeechStore:
         """Loader processes map the file themselves."""
         return self.__dict__ | {"_samples": None}
 
+    def remove(self) -> None:
+        """Delete the decoded speech, and its folder unless that holds a run's checkpoint."""
+        self._path.unlink()
+        self._path.with_suffix(".npy").unlink()
+        if not any(self._path.parent.iterdir()):
+            self._path.parent.rmdir()
+
     def excerpt(self, speaker: int, start: int, length: int) -> np.ndarray:
         """`length` samples of a speaker, going round to their beginning if they run out."""
         if self._samples is None:

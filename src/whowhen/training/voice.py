@@ -9,13 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from whowhen.errors import InputError, UsageError, require_extra
+from whowhen.files import write_atomically
 from whowhen.models.calibration import Calibration
 from whowhen.options import Options
 from whowhen.synthesis.voices import find_voices
 from whowhen.threads import one_blas_thread
 from whowhen.training.speech_store import SpeechStore
+from whowhen.training.voice_calibration import calibrate
 
-STEPS = 10_000
+STEPS = 6000
 FEWEST_SPEAKERS = 12
 _BATCH = 96
 _SHORTEST_SECONDS = 1.0
@@ -49,6 +51,7 @@ def train_voice(
     require_extra("train", "torch", "lightning", "onnxscript")
     from whowhen.training.loop import Schedule, fit
     from whowhen.training.voice_examples import VoiceExamples
+    from whowhen.training.voice_export import exported
     from whowhen.training.voice_network import ARCHITECTURES, MarginSoftmax, VoiceNetwork
 
     folder, model = Path(voices), Path(model)
@@ -60,12 +63,15 @@ def train_voice(
         raise UsageError(f"{model}: exists; name a new file, or replace a model with --force")
     workers = Options().changed({"threads": threads}).workers
     found = find_voices(folder)
-    _require_speakers(folder, len(found))
+    if len(found) < FEWEST_SPEAKERS:
+        raise _too_few(folder, len(found))
 
     work = model.with_name(f"{model.name}.training")
     store = SpeechStore(found, work, lambda share: progress(share, "decoding"))
+    if (able := int((store.seconds >= _HELD_OUT_SECONDS).sum())) < FEWEST_SPEAKERS:
+        store.remove()
+        raise _too_few(folder, able)
     speakers, held_out = split_speakers(store.seconds, seed)
-    _require_speakers(folder, int((store.seconds >= _HELD_OUT_SECONDS).sum()))
     examples = VoiceExamples(store, speakers, _BATCH, seed)
     with one_blas_thread():
         task = fit(
@@ -77,9 +83,8 @@ def train_voice(
             workers,
             lambda step, loss: progress(step / steps, f"step {step} of {steps}, loss {loss:.2f}"),
         )
-    from whowhen.training.voice_export import finish
-
-    calibration, error_rate = finish(task.network, store, held_out, model, seed)
+        calibration, error_rate = calibrate(task.network.embed, examples.pairs(held_out, seed))
+    write_atomically(model, exported(task.network, calibration))
     shutil.rmtree(work)
     hours = float(store.seconds[speakers].sum() / 3600)
     return Trained(len(speakers), hours, len(held_out), error_rate, calibration)
@@ -93,9 +98,8 @@ def split_speakers(seconds: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarr
     return np.setdiff1d(np.flatnonzero(seconds >= _SHORTEST_SECONDS), held_out), held_out
 
 
-def _require_speakers(folder: Path, count: int) -> None:
-    if count < FEWEST_SPEAKERS:
-        raise InputError(
-            f"{folder}: training needs {FEWEST_SPEAKERS} speakers with {_HELD_OUT_SECONDS:.0f} s of speech each, "
-            f"and finds {count}; give each speaker a subfolder of clips"
-        )
+def _too_few(folder: Path, count: int) -> InputError:
+    return InputError(
+        f"{folder}: training needs {FEWEST_SPEAKERS} speakers with {_HELD_OUT_SECONDS:.0f} s of speech each, "
+        f"and finds {count}; give each speaker a subfolder of clips"
+    )

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.fft
 
-from whowhen.algorithms.filterbank import HOP, WINDOW, log_mel
+from whowhen.algorithms.filterbank import HOP, WINDOW, frame_count, log_mel
 from whowhen.audio import RATE
 from whowhen.synthesis import acoustics
 from whowhen.training.speech_store import SpeechStore
@@ -13,8 +13,21 @@ SPEEDS = (1.0, 0.9, 1.1, 0.8, 1.2)
 _SAMPLES = 32_000
 _FRAMES = (100, 148, 196)
 _BANK = 600
-_CHANCE = {"room": 0.5, "noise": 0.6, "talker": 0.15, "telephone": 0.2, "narrow": 0.15, "codec": 0.03}
+_RECORDINGS = 12
+_CHANCE = {
+    "room": 0.5,
+    "noise": 0.6,
+    "talker": 0.15,
+    "telephone": 0.2,
+    "narrow": 0.15,
+    "codec": 0.03,
+    "pitch": 0.7,
+}
 _COLOUR_DB = 3.0
+# The largest changes, as logarithms.
+_PITCH, _PACE = 0.2, 0.2
+# Fewer cosines than this cannot follow the harmonics of any voice under 400 Hz.
+_ENVELOPE_TERMS = 36
 
 
 class Acoustics:
@@ -43,8 +56,9 @@ class VoiceExamples:
     def __init__(self, store: SpeechStore, speakers: np.ndarray, batch: int, seed: int) -> None:
         self._store, self._speakers, self._batch = store, speakers, batch
         self._acoustics = Acoustics(seed)
-        # Between even and by duration: a speaker with two seconds is soon learnt by heart.
-        weights = np.minimum(store.seconds[speakers], 60) ** 0.7
+        self._pitch_shifts = [_pitch_shift(factor) for factor in np.exp(np.linspace(-_PITCH, _PITCH, 20))]
+        # By duration, up to a point: a speaker with two seconds is soon learnt by heart.
+        weights = np.minimum(store.seconds[speakers], 30)
         self._shares = weights / weights.sum()
         self.classes = len(speakers) * len(SPEEDS)
 
@@ -55,16 +69,27 @@ class VoiceExamples:
         voices = [
             self._voice(self._speakers[n], SPEEDS[s], random) for n, s in zip(chosen, speeds, strict=True)
         ]
-        features = np.stack(
-            [
-                log_mel(self._recorded(voice, voices[index - 1], random)[: (frames - 1) * HOP + WINDOW])
-                for index, voice in enumerate(voices)
-            ]
-        )
+        sounds = (self._recorded(voice, voices[index - 1], random) for index, voice in enumerate(voices))
+        features = np.stack([self._intoned(sound, frames, random) for sound in sounds])
         features -= features.mean(axis=(1, 2), keepdims=True)
         for example in features:
             _mask(example, random)
         return features, chosen * len(SPEEDS) + speeds
+
+    def pairs(self, speakers: np.ndarray, seed: int) -> np.ndarray:
+        """For `calibrate`: two pieces of each speaker, far apart in their speech, in a few made-up recordings."""
+        random = np.random.default_rng(seed)
+
+        def heard(speaker: int, recording: int) -> list[np.ndarray]:
+            length = int(self._store.seconds[speaker] * RATE)
+            starts = random.integers(length // 2 - _SAMPLES + 1) + np.array([0, length // 2])
+            voices = [scipy.fft.rfft(self._store.excerpt(speaker, start, _SAMPLES)) for start in starts]
+            # The same random choices are the same room, noise and microphone.
+            return [log_mel(self._recorded(own, 0 * own, np.random.default_rng(recording))) for own in voices]
+
+        return np.array(
+            [[heard(speaker, recording) for speaker in speakers] for recording in range(_RECORDINGS)]
+        )
 
     def _voice(self, speaker: int, speed: float, random: np.random.Generator) -> np.ndarray:
         """The spectrum of an excerpt. Reading it at another length is what changes its speed."""
@@ -74,6 +99,19 @@ class VoiceExamples:
         # A slowed voice lacks the top band, which would give it away: mirror its highest sounds into it.
         missing = max(bins - len(spectrum), 0)
         return np.concatenate([spectrum[:bins], spectrum[len(spectrum) - missing :][::-1].conj()])
+
+    def _intoned(self, samples: np.ndarray, frames: int, random: np.random.Generator) -> np.ndarray:
+        """Log-mel frames, at another pitch and pace.
+
+        One clip hardly shows how far these vary in one person, so a network would trust them too much.
+        """
+        steps = np.arange(frames) * np.exp(random.uniform(-_PACE, _PACE))
+        steps = (steps * min(1, (frame_count(len(samples)) - 1) / steps[-1])).astype(int)
+        samples = samples[: steps[-1] * HOP + WINDOW]
+        if random.random() > _CHANCE["pitch"]:
+            return log_mel(samples)[steps]
+        shift = self._pitch_shifts[random.integers(len(self._pitch_shifts))]
+        return log_mel(samples, alter=lambda power: np.exp(np.log(power + 1e-15) @ shift))[steps]
 
     def _recorded(self, voice: np.ndarray, other: np.ndarray, random: np.random.Generator) -> np.ndarray:
         def happens(what: str) -> bool:
@@ -99,6 +137,15 @@ class VoiceExamples:
         if happens("codec"):
             samples = acoustics.through_codec(samples, str(random.choice(list(acoustics.CODECS))), random)
         return samples
+
+
+def _pitch_shift(factor: float) -> np.ndarray:
+    """A matrix for log spectra, which moves the harmonics and leaves the formants."""
+    bins = np.arange(257)
+    cosines = scipy.fft.dct(np.eye(257), norm="ortho")[:, :_ENVELOPE_TERMS]
+    envelope = cosines @ cosines.T
+    moved = np.maximum(1 - np.abs(bins[:, None] - bins / factor), 0)
+    return (envelope + (np.eye(257) - envelope) @ moved).astype(np.float32)
 
 
 def _unit(spectrum: np.ndarray) -> np.ndarray:

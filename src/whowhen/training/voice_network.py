@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -98,6 +99,10 @@ class VoiceNetwork(nn.Module):
         mean = frames.mean(dim=1, keepdim=True)
         deviation = ((frames - mean).square().mean(dim=1) + 1e-4).sqrt()
         return self.vector(torch.cat([mean[:, 0], deviation], dim=1))
+
+    @torch.no_grad()
+    def embed(self, features: np.ndarray) -> np.ndarray:
+        return self(torch.from_numpy(features - features.mean(axis=(1, 2), keepdims=True))).numpy()
 
 
 class MarginSoftmax(Task):

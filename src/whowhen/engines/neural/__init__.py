@@ -1,4 +1,4 @@
-"""The neural engine: segmentation-3.0 finds the speech and its changes, and a voice model tells whose it is."""
+"""The neural engine: segmentation-3.0 finds speech and its changes; a voice model tells whose it is."""
 
 from dataclasses import replace
 from pathlib import Path

@@ -65,11 +65,11 @@ class Cutter:
     def __init__(self, pace: Pace, regions: np.ndarray | None) -> None:
         self._span, self._heard = round(pace.span / FRAME_SECONDS), round(pace.heard * RATE)
         # Widened, so that every part of a region lies in a frame that counts as speech.
-        self._regions = None if regions is None else union(regions + np.array([-1, 1]) * FRAME_SECONDS)
+        self._regions = None if regions is None else union(regions + np.array([-3, 3]) * FRAME_SECONDS)
         self.windows: list[Window] = []
         self.spans: list[Span] = []
         self.frames: list[np.ndarray] = []
-        """(n, 3) for each stretch cut: the chances of speech and of overlap, and whether a span's first voice leads."""
+        """For each stretch cut, its rows of `Findings.frames`."""
         self.done = 0
         self.length = 0
         self._open: list[tuple[int, np.ndarray]] = []
@@ -175,7 +175,7 @@ def _quietness(sound: np.ndarray, frames: int) -> np.ndarray:
 
 
 def _cuts(doubt: np.ndarray, longest: int) -> list[int]:
-    """Where to cut steady speech: at each clear peak of `doubt`, then at lesser ones until no part is too long."""
+    """Where to cut speech: at clear peaks of `doubt`, then at lesser ones until no part is too long."""
     peaks = np.zeros(len(doubt), bool)
     if len(doubt) > 2 * _REACH:
         peaks[_REACH:-_REACH] = doubt[_REACH:-_REACH] >= sliding_window_view(doubt, 2 * _REACH + 1).max(

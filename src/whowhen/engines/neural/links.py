@@ -10,7 +10,7 @@ from whowhen.models.segmentation import FRAMES
 
 
 def slots_of(spans: Sequence[Span]) -> np.ndarray:
-    """A slot is one voice in one span. Each row holds its span's index, first frame, end, window and voice."""
+    """A slot is one voice in one span. A row holds its span's index, first frame, end, window and voice."""
     rows = [(index, *span[:3], voice) for index, span in enumerate(spans) for voice in span.voices]
     return np.array(rows, int).reshape(-1, 5)
 

@@ -1,0 +1,98 @@
+"""DER, speed, start-up and peak memory, beside senko's, from one run.
+
+    python benchmarks/beside_senko.py [SYSTEM...] [--runs 5]
+
+A system is `default`, or options such as `preset=fast,voice_model=compact`.
+"""
+
+import argparse
+import statistics
+from pathlib import Path
+
+import numpy as np
+import senko_runner
+from measuring import WHOWHEN, cost_of, diarizer_for, flags_for, labelled, pooled, prepare, seconds_for
+from senko_runner import CACHE, Senko
+
+from whowhen import Diarization, Turn
+from whowhen.audio import RATE, open_audio
+from whowhen.audio.encode import write_audio
+from whowhen.evaluation.metrics import Protocol, score
+
+SYSTEMS = ["default", "preset=fast", "preset=accurate", "voice_model=compact", "engine=gmm"]
+JOINED = ["web_interview", "vox_akthc", "ami_ES2004a_0750", "vox_abjxc"]
+
+
+def as_wav(name: str, samples: np.ndarray) -> Path:
+    """The only kind of file that senko reads."""
+    write_audio(path := CACHE / f"{name}.wav", samples)
+    return path
+
+
+def print_accuracy(folder: Path, senko: Senko, diarizers: dict) -> None:
+    pairs = {name: [] for name in ("senko", *diarizers)}
+    for path, reference in labelled(folder):
+        segments = senko(as_wav("recording", open_audio(path).mono()))[1]
+        pairs["senko"].append((reference, Diarization([Turn(*segment) for segment in segments])))
+        for name, diarizer in diarizers.items():
+            pairs[name].append((reference, diarizer(path)))
+    print(f"\n{folder.name:24}   DER  miss  false alarm  confusion  0.25 s collar  count right")
+    for name, own in pairs.items():
+        strict, lenient = (pooled([score(*pair, Protocol(collar)) for pair in own]) for collar in (0, 0.25))
+        print(
+            f"{name:24}{strict.der:6.1f}{strict.miss:6.1f}{strict.false_alarm:13.1f}{strict.confusion:11.1f}"
+            f"{lenient.der:15.1f}{strict.counted_right:7} of {strict.files}",
+            flush=True,
+        )
+
+
+def print_speed(path: Path, seconds: float, senko: Senko, diarizers: dict, runs: int) -> None:
+    # The first round warms everything up.
+    rounds = [
+        [senko(path)[0], *(seconds_for(diarizer, path) for diarizer in diarizers.values())]
+        for _ in range(1 + runs)
+    ]
+    medians = np.median(rounds[1:], axis=0)
+    print(f"\n{f'{seconds:.0f} s, after loading':24}seconds  real time  senko")
+    for name, median in zip(("senko", *diarizers), medians, strict=True):
+        print(f"{name:24}{median:7.2f}{seconds / median:10.0f}x{medians[0] / median:6.1f}x", flush=True)
+
+
+def print_processes(short: Path, long: Path, systems: list[str], runs: int) -> None:
+    print(f"\n{'whole process':24}30 s clip  10 minutes  senko  peak MB")
+    theirs = [
+        cost_of(senko_runner.command(), f"{path}\n", senko_runner.environment()) for path in (short, long)
+    ]
+    for name in ("senko", *systems):
+        start, (seconds, _, peak) = theirs
+        if name != "senko":
+            commands = ([*WHOWHEN, "diarize", path, *flags_for(name)] for path in (short, long))
+            start, (seconds, _, peak) = (sorted(map(cost_of, [own] * runs))[runs // 2] for own in commands)
+        print(f"{name:24}{start[0]:8.2f}s{seconds:11.2f}s{theirs[1].seconds / seconds:6.1f}x{peak:9.0f}")
+    for words in (["--help"], ["diarize", "--help"]):
+        seconds = statistics.median(cost_of([*WHOWHEN, *words]).seconds for _ in range(runs))
+        print(f"whowhen {' '.join(words):16}{seconds:8.2f}s")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("systems", nargs="*", default=SYSTEMS)
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--only", choices=["speed", "accuracy"])
+    arguments = parser.parse_args()
+    data = prepare()
+    samples = np.concatenate([open_audio(data / "real" / f"{name}.flac").mono() for name in JOINED])
+    long, short = as_wav("joined", samples), as_wav("clip", samples[: 30 * RATE])
+    diarizers = {system: diarizer_for(system) for system in arguments.systems}
+    with Senko() as senko:
+        if arguments.only != "accuracy":
+            print_speed(long, len(samples) / RATE, senko, diarizers, arguments.runs)
+        if arguments.only != "speed":
+            print_accuracy(data / "real", senko, diarizers)
+            print_accuracy(data / "mixed", senko, diarizers)
+    if arguments.only != "accuracy":
+        print_processes(short, long, arguments.systems, arguments.runs)
+
+
+if __name__ == "__main__":
+    main()

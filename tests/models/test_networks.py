@@ -1,0 +1,98 @@
+"""Our graphs against the makers' own results, in each runtime and precision."""
+
+import json
+import os
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from recordings import voice
+
+import whowhen
+from whowhen.algorithms.clustering import unit
+from whowhen.algorithms.filterbank import log_mel
+from whowhen.audio import RATE, open_audio
+from whowhen.errors import ModelError
+from whowhen.models import store
+from whowhen.models.checkpoint import read_tensors
+from whowhen.models.runtime import OnnxRuntime, choose_runtime
+from whowhen.models.segmentation import WINDOW, Segmenter
+from whowhen.models.segmentation_graph import FILTERS, without_top_band
+from whowhen.models.voice import load_voice_model
+
+pytestmark = pytest.mark.usefixtures("models")
+RUNTIMES = [lambda: choose_runtime("cpu", "fp32"), lambda: OnnxRuntime("cpu", "fp32")]
+each_runtime = pytest.mark.parametrize("runtime", RUNTIMES, ids=["default", "onnxruntime"])
+
+
+@each_runtime
+def test_campplus_matches_its_makers_vectors(data, runtime):
+    model = load_voice_model("campplus", runtime())
+    for line in (data / "golden" / "campplus.jsonl").read_text().splitlines():
+        golden = json.loads(line)
+        samples = open_audio(data / golden["file"]).mono()
+        vector = model.embed([log_mel(samples[round(golden["start"] * RATE) : round(golden["end"] * RATE)])])[
+            0
+        ]
+        assert unit(vector) @ unit(np.array(golden["embedding"])) > 0.9999
+
+
+@pytest.mark.parametrize("name", ["campplus", "compact"])
+def test_a_vector_depends_on_neither_neighbours_nor_runtime_and_little_on_precision(name):
+    voices = {"john": 2.53, "kristin": 0.21, "norman": 3.2, "ljspeech": 1.0}
+    pieces = [log_mel(voice(*spoken)) for spoken in voices.items()]
+    exact, other = (load_voice_model(name, runtime()) for runtime in RUNTIMES)
+    together = unit(exact.embed(pieces))
+    alone = unit(np.concatenate([other.embed([piece]) for piece in pieces]))
+    fastest = unit(load_voice_model(name, choose_runtime("cpu")).embed(pieces))
+    assert (together * alone).sum(axis=1).min() > 0.9999 and (together * fastest).sum(axis=1).min() > 0.99
+
+
+@each_runtime
+def test_the_rewritten_segmenter_matches_the_original(example, runtime):
+    windows = open_audio(example).mono()[: 2 * WINDOW].reshape(2, WINDOW)
+    original = onnx.load(store.obtain(store.SEGMENTATION))
+    filters = next(tensor for tensor in original.graph.initializer if tensor.name == FILTERS)
+    filters.raw_data = without_top_band(onnx.numpy_helper.to_array(filters)).tobytes()
+    session = onnxruntime.InferenceSession(original.SerializeToString())
+    expected = np.exp(session.run(None, {session.get_inputs()[0].name: windows[:, None]})[0])
+    np.testing.assert_allclose(Segmenter(None, runtime())(windows), expected, atol=0.01)
+
+
+def test_filterbanks_match_kaldi():
+    import kaldi_native_fbank as kaldi
+
+    options = kaldi.FbankOptions()
+    options.frame_opts.dither, options.mel_opts.num_bins = 0, 80
+    oracle, samples = kaldi.OnlineFbank(options), voice("john", 3) + np.float32(0.01)
+    oracle.accept_waveform(RATE, samples)
+    expected = [oracle.get_frame(index) for index in range(oracle.num_frames_ready)]
+    np.testing.assert_allclose(log_mel(samples), expected, atol=0.02)
+
+
+def test_a_checkpoint_cannot_run_code(tmp_path):
+    import torch
+
+    class Intruder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "made"),)
+
+    torch.save({"weight": Intruder()}, tmp_path / "bad.pt")
+    with pytest.raises(ModelError, match="mkdir"):
+        read_tensors(tmp_path / "bad.pt")
+    assert not (tmp_path / "made").exists()
+
+
+def test_a_segmentation_file_of_ones_own(diarizer, two):
+    result = whowhen.diarize(two, segmentation=store.obtain(store.SEGMENTATION))
+    assert result.turns == diarizer(two).turns
+    assert result.made_by.options["segmentation"] == store.SEGMENTATION.file
+
+
+@pytest.mark.parametrize("option", ["voice_model", "segmentation"])
+def test_a_file_that_is_no_such_model_is_named(option, two, tmp_path):
+    other_kind = store.COMPACT if option == "segmentation" else store.obtain(store.SEGMENTATION)
+    for path in (two, tmp_path / "gone.onnx", tmp_path, other_kind):
+        with pytest.raises(ModelError, match=path.name):
+            whowhen.diarize(two, **{option: path})

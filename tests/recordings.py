@@ -1,0 +1,67 @@
+"""Recordings for tests, made from the bundled example so that they need no other data."""
+
+from fractions import Fraction
+from functools import cache
+
+import av
+import numpy as np
+
+import whowhen
+from whowhen.audio import RATE, open_audio
+from whowhen.audio.resample import frame_of, resampled
+from whowhen.cli.diarize import EXAMPLE
+from whowhen.evaluation.metrics import Protocol, score
+from whowhen.intervals import union
+from whowhen.synthesis.mixer import Style, converse
+from whowhen.synthesis.voices import trimmed
+
+
+@cache
+def clips():
+    """Each example voice's sentences, without the moments when two of them overlap."""
+    samples, spans = open_audio(EXAMPLE).mono(), whowhen.read(EXAMPLE.with_suffix(".rttm")).spans()
+    found = {}
+    for name, own in spans.items():
+        others = np.concatenate([theirs for other, theirs in spans.items() if other != name])
+        for start, end in union(own, gap=0.5):
+            for first, last in others:
+                start, end = (last if first < start < last else start), (first if first < end < last else end)
+            found.setdefault(name, []).append(trimmed(samples[int(start * RATE) : int(end * RATE)]))
+    return found
+
+
+def talk(names=("john", "kristin"), seconds=30, seed=0, **style):
+    style = {"overlap": 0, "replies": 0, "keep_talking": 0.1} | style
+    return converse({name: clips()[name] for name in names}, seed, Style(seconds=seconds, **style))
+
+
+def voice(name, seconds):
+    return np.resize(np.concatenate([clip.samples for clip in clips()[name]]), int(seconds * RATE))
+
+
+def der(reference, result, collar=0.0):
+    return score(reference, result, Protocol(collar=collar)).der
+
+
+def speaker_at(result, time):
+    return next((turn.speaker for turn in result.exclusive() if turn.start <= time < turn.end), None)
+
+
+def write_media(path, tracks, codec, rate=48_000, video=False, start=0.0, missing=(0, 0), options=None):
+    """Encode mono tracks, which begin at `start` seconds and lack the packets in the `missing` span."""
+    with av.open(str(path), "w", options=options or {}) as container:
+        pictures = container.add_stream("mpeg4", rate=1, width=16, height=16) if video else None
+        streams = [container.add_stream(codec, rate=rate, layout="mono") for _ in tracks]
+        if pictures:
+            for second in range(int(start + len(tracks[0]) / RATE)):
+                picture = av.VideoFrame.from_ndarray(np.zeros((16, 16, 3), np.uint8), "rgb24")
+                picture.pts = second
+                container.mux(pictures.encode(picture))
+            container.mux(pictures.encode(None))
+        for stream, samples in zip(streams, tracks, strict=True):
+            frame = frame_of(np.atleast_2d(resampled(samples, RATE, rate)), rate)
+            frame.pts, frame.time_base = int(start * rate), Fraction(1, rate)
+            for packet in [*stream.encode(frame), *stream.encode(None)]:
+                if not missing[0] < packet.pts * packet.time_base < missing[1]:
+                    container.mux(packet)
+    return path

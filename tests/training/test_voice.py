@@ -1,0 +1,133 @@
+"""`whowhen train voice`, on a few steps."""
+
+import numpy as np
+import pytest
+from recordings import clips, voice
+
+import whowhen
+from whowhen.algorithms.filterbank import log_mel
+from whowhen.audio import RATE
+from whowhen.audio.encode import write_audio
+from whowhen.audio.resample import resampled
+from whowhen.errors import UsageError
+from whowhen.evaluation import score
+from whowhen.models import store
+from whowhen.models.runtime import choose_runtime
+from whowhen.models.voice_file import VoiceFile
+from whowhen.synthesis import acoustics
+from whowhen.training import voice as recipe
+from whowhen.training.loop import Schedule, Task, fit
+from whowhen.training.voice_calibration import equal_error_rate
+from whowhen.training.voice_examples import _pitch_shift
+from whowhen.training.voice_export import exported
+from whowhen.training.voice_network import ARCHITECTURES, VoiceNetwork
+
+
+@pytest.fixture(scope="module")
+def voices(tmp_path_factory):
+    """Twelve speakers: each example voice at three speeds."""
+    folder = tmp_path_factory.mktemp("voices")
+    for name in clips():
+        for rate in (12_000, 16_000, 21_000):
+            write_audio(folder / f"{name} {rate}" / "clip.wav", resampled(voice(name, 7), RATE, rate))
+    (folder / "john 12000" / "broken.wav").write_text("not audio")
+    return folder
+
+
+def test_an_interrupted_run_resumes_and_its_model_diarizes(models, voices, two, tmp_path, cli, monkeypatch):
+    monkeypatch.setattr(recipe, "_BATCH", 16)
+    model, captions = tmp_path / "mine.onnx", []
+
+    def interrupt(share, caption):
+        captions.append(caption)
+        if caption.startswith("step 20 "):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        whowhen.train_voice(voices, model, steps=24, threads=1, progress=interrupt)
+    losses = [float(caption.split()[-1]) for caption in captions if "loss" in caption]
+    assert len(losses) == 20 and not model.exists()
+    with pytest.raises(UsageError, match="other settings"):
+        whowhen.train_voice(voices, model, steps=25)
+
+    done = cli("train", "voice", voices, "-o", model, "--steps", 24, "--threads", 1)
+    assert done.returncode == 0 and "trained on 8 speakers" in done.stdout
+    assert list(tmp_path.iterdir()) == [model] and str(tmp_path).encode() not in model.read_bytes()
+    result = whowhen.diarize(two, voice_model=model, speakers=2)
+    assert result.made_by.models["voice"].name == "mine.onnx"
+    assert score(whowhen.read(two.with_suffix(".rttm")), result).confusion < 15
+    assert cli("train", "voice", voices, "-o", model).returncode == 2
+
+
+def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path):
+    import torch
+
+    class Line(Task):
+        def __init__(self):
+            super().__init__()
+            self.layer = torch.nn.Linear(4, 4)
+
+        def forward(self, done, points):
+            return (self.layer(points) - points.flip(1)).square().mean()
+
+    def run(folder, stop=None):
+        losses = []
+
+        def on_step(step, loss):
+            if step == stop:
+                raise KeyboardInterrupt
+            losses.append(loss)
+
+        def batch(random):
+            return (random.standard_normal((16, 4), np.float32),)
+
+        return fit(Line, batch, Schedule(40, 3, 0.2), tmp_path / folder, {}, 1, on_step).layer.weight, losses
+
+    whole, losses = run("whole")
+    with pytest.raises(KeyboardInterrupt):
+        run("broken", stop=25)
+    resumed, later = run("broken")
+    assert torch.equal(whole, resumed) and len(later) == 16 and losses[-1] < losses[0] / 2
+
+
+@pytest.mark.parametrize("architecture", ["tdnn", "resnet"])
+def test_the_exported_file_gives_the_networks_vectors(architecture, tmp_path):
+    network, runtime = VoiceNetwork(ARCHITECTURES[architecture]).eval(), choose_runtime("cpu", "fp32")
+    calibration = VoiceFile(store.COMPACT, runtime).calibration
+    (tmp_path / "a.onnx").write_bytes(exported(network, calibration))
+    model = VoiceFile(tmp_path / "a.onnx", runtime)
+    assert model.calibration == calibration
+    for frames in (16, 312):
+        piece = log_mel(voice("john", 4))[:frames]
+        np.testing.assert_allclose(model.embed([piece]), network.embed(piece[None]), atol=1e-3)
+
+
+def test_too_little_data_is_refused_and_leaves_nothing(cli, tmp_path):
+    for count in (3, 12):
+        for index in range(count):
+            write_audio(tmp_path / "voices" / f"{index}.wav", voice("john", 2))
+        done = cli("train", "voice", tmp_path / "voices", "-o", tmp_path / "a.onnx")
+        assert done.returncode == 1 and "needs 12 speakers" in done.stderr
+        assert [path.name for path in tmp_path.iterdir()] == ["voices"]
+
+
+def test_the_shipped_model_is_small():
+    assert store.COMPACT.stat().st_size <= 5_000_000
+
+
+def test_equal_error_rate():
+    assert equal_error_rate(np.arange(8), np.array([0, 0, 0, 1, 0, 1, 1, 1], bool)) == 25
+
+
+def test_a_pitch_shift_moves_harmonics_and_not_formants():
+    bins = np.arange(257)
+    formants = 3 * np.cos(bins / 15)
+    shifted = (formants + np.cos(2 * np.pi * bins / 8)) @ _pitch_shift(1.25)
+    assert np.abs(shifted - formants - np.cos(2 * np.pi * bins / 10))[:200].mean() < 0.1
+
+
+@pytest.mark.parametrize("codec", acoustics.CODECS)
+def test_a_codec_changes_the_sound_but_not_its_timing(codec):
+    sound = voice("john", 1)
+    coded = acoustics.through_codec(sound, codec, np.random.default_rng(0))
+    assert 0.6 < np.corrcoef(sound, coded)[0, 1] < 0.99999
