@@ -36,16 +36,16 @@ class GmmOptions(Section):
         0, "With 2 or more, cross-validation EM decides when training stops.", ge=0, le=100
     )
     merge_threshold: float = option(
-        0.0,
+        -0.15,
         "Merge while delta-BIC is above this, on a scale where voices that share nothing score -1. "
         "Lower finds fewer speakers.",
         ge=-2,
         le=2,
-        search=(-0.3, 0.3),
+        search=(-0.4, 0.2),
     )
     merge_tolerance: float = option(
-        0.45,
-        "Lower that threshold by this share of the mean pair's score, where it is negative.",
+        0.35,
+        "Also merge while delta-BIC is above this share of the mean pair's. 0 turns that off.",
         ge=0,
         lt=1,
         search=(0, 0.7),
@@ -83,9 +83,9 @@ class GmmOptions(Section):
         ge=0,
         search=(0, 200),
     )
-    delays: Literal["auto", "fixed", "off"] = option(
-        "auto",
-        "With an array, how its delays are weighted: anew at each merge, by acoustic_weight, or not used.",
+    delays: bool = option(True, "With an array, model the delays between its microphones beside the voice.")
+    stream_weights: Literal["auto", "fixed"] = option(
+        "auto", "How voice and delays are weighted: anew at each merge, or by acoustic_weight."
     )
     acoustic_weight: float = option(
         0.65, "The weight of the voice beside the delays; auto starts from it.", ge=0, le=1, search=(0.5, 1)

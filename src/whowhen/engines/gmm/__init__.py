@@ -10,10 +10,13 @@ from whowhen.engines.front_end import front_end
 from whowhen.engines.gmm.labels import label_turns
 from whowhen.engines.gmm.speakers import Speakers, find_speakers, within_hints
 from whowhen.engines.gmm.speech import Speech, listen
+from whowhen.errors import UsageError
 from whowhen.options import Options
 from whowhen.options.gmm import GmmOptions
 from whowhen.turns import Diarization, ModelId
 
+MOST_HINTED = 200
+"""Meeting a hint compares every pair of that many clusters."""
 # Shares of the progress.
 _LISTENING, _CLUSTERING = 0.4, 0.5
 
@@ -54,11 +57,13 @@ class GmmEngine:
         return Findings(heard, options, speakers, result)
 
     def assign(self, analysis: Findings, options: Options) -> Diarization:
+        least, most = options.speaker_range
+        if least > MOST_HINTED:
+            raise UsageError(f"the gmm engine can be asked for {MOST_HINTED} speakers at most, not {least}")
         speech, speakers, result = analysis.speech, analysis.speakers, analysis.result
         if options.gmm != analysis.options:
             speakers = find_speakers(speech, options.gmm, options.workers)
             result = label_turns(speech, speakers, options.gmm, 1, options.workers)
-        least, most = options.speaker_range
         if not result or least <= len(result.speakers) <= most:
             return result
         speakers = within_hints(speech, speakers, options.gmm, least, most)

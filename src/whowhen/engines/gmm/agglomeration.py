@@ -17,12 +17,12 @@ class Agglomeration:
     """Clusters by number, and their pairs' scores. There stay at least `least`, if there were as many.
 
     A decoding moves few frames, so a pair's old score stands until the pair seems the best, or none does.
-    The first `settled` clusters are known to differ, and are not compared with each other.
+    The first `settled` clusters are known to differ, and stay apart whatever joins them.
     """
 
     def __init__(self, hmm: Hmm, clusters: Iterable[Cluster], least: int = 1, settled: int = 0) -> None:
         self.hmm, self.clusters = hmm, dict(enumerate(clusters))
-        self._least, self._settled = least, settled
+        self._least, self._settled = least, set(range(settled))
         self._numbers = count(len(self.clusters))
         self._scores: dict[Pair, np.ndarray] = {}
         self._fresh: set[Pair] = set()
@@ -41,23 +41,23 @@ class Agglomeration:
             self.clusters = {n: self.hmm.cluster(won[n], self.clusters[n].gmms) for n in left}
             self._fresh.clear()
 
-    def likeliest_pair(self, tolerance: float) -> Pair | None:
+    def likeliest_pair(self, threshold: float, tolerance: float = 0) -> Pair | None:
         """The two clusters that are most surely one speaker, if any are.
 
-        One voice's clusters differ more where all voices do, so the threshold falls by `tolerance` times the
-        mean pair's shortfall. For the last pair, that leaves the plain test.
+        One voice's clusters differ more where all voices do, so a pair also passes if it scores above
+        `tolerance` times the mean pair.
         """
         if len(self.clusters) <= self._least or not (pairs := self._scored_pairs()):
             return None
         options = self.hmm.options
-        if options.delays == "auto" and len(self.hmm.weights) > 1:
+        if options.stream_weights == "auto" and len(self.hmm.weights) > 1:
             self.hmm.weights = stream_weights(np.array([self._scores[p] for p in pairs]), self.hmm.weights)
         tolerance *= min(_FEW_CLUSTERS / len(self.clusters), 1)
         scale = cost_of_strangers(np.array([[len(self.clusters[n].frames) for n in pair] for pair in pairs]))
         while True:
             totals = self._totals(pairs)
-            threshold = options.merge_threshold + tolerance * min(totals.sum() / scale.sum(), 0)
-            margins = totals - threshold * scale
+            bar = min(threshold, tolerance * totals.sum() / scale.sum()) if tolerance else threshold
+            margins = totals - bar * scale
             best = pairs[(margins / scale if options.merge_order == "relative" else margins).argmax()]
             alike = margins.max() > 0
             if not (stale := [pair for pair in ([best] if alike else pairs) if pair not in self._fresh]):
@@ -70,10 +70,13 @@ class Agglomeration:
         return pairs[self._totals(pairs).argmax()]
 
     def merge(self, pair: Pair) -> int:
-        return self.add(self.hmm.merged(*map(self.clusters.pop, pair)))
+        number = self.add(self.hmm.merged(*map(self.clusters.pop, pair)))
+        if self._settled.intersection(pair):
+            self._settled.add(number)
+        return number
 
     def _scored_pairs(self) -> list[Pair]:
-        pairs = [pair for pair in combinations(self.clusters, 2) if pair[1] >= self._settled]
+        pairs = [pair for pair in combinations(self.clusters, 2) if not self._settled.issuperset(pair)]
         self._score([pair for pair in pairs if pair not in self._scores])
         return pairs
 

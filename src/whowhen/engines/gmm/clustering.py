@@ -8,7 +8,7 @@ from whowhen.engines.gmm.agglomeration import Agglomeration
 from whowhen.engines.gmm.hmm import Cluster, Hmm
 from whowhen.engines.gmm.purification import Purifier
 
-_MOST_CLUSTERS = 64
+_MOST_CLUSTERS, _SPARE_CLUSTERS = 64, 8
 _OPENING_ROUNDS = 2
 # The least speech in an initial cluster, and in one that a hint demands.
 _CLUSTER_SECONDS, _HINTED_SECONDS = 1.5, 0.5
@@ -21,7 +21,7 @@ def cluster_stretch(hmm: Hmm, least: int = 1) -> list[Cluster]:
     purifier = Purifier(agglomeration)
     for _ in range(_OPENING_ROUNDS):
         agglomeration.resegment()
-    while pair := agglomeration.likeliest_pair(hmm.options.merge_tolerance):
+    while pair := agglomeration.likeliest_pair(hmm.options.merge_threshold, hmm.options.merge_tolerance):
         agglomeration.merge(pair)
         agglomeration.resegment()
         if hmm.options.purify_segments and purifier.expel_one():
@@ -32,7 +32,10 @@ def cluster_stretch(hmm: Hmm, least: int = 1) -> list[Cluster]:
 def initial_count(hmm: Hmm, least: int = 1) -> int:
     options, seconds = hmm.options, hmm.stretch.seconds
     by_ccr = min(round(seconds / (options.gaussians * hmm.ccr)), _MOST_CLUSTERS) if hmm.ccr else 0
-    count = min(max(by_ccr, options.clusters, least + min(least, 8)), int(seconds / _CLUSTER_SECONDS))
+    count = min(
+        max(by_ccr, options.clusters, least + min(least - 1, _SPARE_CLUSTERS)),
+        int(seconds / _CLUSTER_SECONDS),
+    )
     return max(count, min(least, int(seconds / _HINTED_SECONDS)), 1)
 
 

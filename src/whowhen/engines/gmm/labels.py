@@ -12,7 +12,8 @@ from whowhen.turns import Diarization, Turn
 
 # Log-likelihoods: the most that one frame can count, and the lead of a speaker who has no rival.
 _LARGEST_LEAD, _UNRIVALLED_LEAD = 5.0, 1.0
-_ODDS_SCALE = 2.0
+# Chosen so that confidence matches the share of turns that are right.
+_ODDS_SCALE = 0.5
 
 
 def label_turns(

@@ -16,8 +16,10 @@ from whowhen.options.gmm import GmmOptions
 _BLOCK_FRAMES = 600 * FRAMES_PER_SECOND
 # Blocks get finer models than their length asks: linking can join a split voice, but cannot part two.
 _SIZED_AS_SECONDS = 300
+# No decoding has driven clusters of different blocks apart, so one voice's score higher.
+_STRICTER_ACROSS_BLOCKS = 0.25
 # What stands for a speaker in other blocks, and what each speaker that a hint demands is sought in.
-_SAMPLE_FRAMES, _HINTED_FRAMES = 90 * FRAMES_PER_SECOND, 10 * FRAMES_PER_SECOND
+_SAMPLE_FRAMES, _HINTED_FRAMES = 60 * FRAMES_PER_SECOND, 10 * FRAMES_PER_SECOND
 _EXCERPT_FRAMES = 2 * FRAMES_PER_SECOND
 
 
@@ -38,15 +40,16 @@ def find_speakers(
 ) -> Speakers:
     """Each block's speakers join those of the blocks before, or are new."""
     found, parts = Speakers([], np.ones(1)), blocks(speech)
+    threshold = options.merge_threshold + _STRICTER_ACROSS_BLOCKS
     clustered = in_order(lambda frames: _clustered(speech, frames, options), parts, workers)
     for done, new in enumerate(clustered, 1):
         if found.each:
             both = Speakers([*found.each, *new.each], new.weights)
-            # No decoding has driven these clusters apart, so they need no tolerance.
-            new = _Linking(speech, both, options, settled=len(found.each)).merge_alike(0)
+            new = _Linking(speech, both, options, settled=len(found.each)).merge_alike(threshold)
+            new = _reassigned(speech, new, parts[done - 1], options)
         found = new
         progress(done / len(parts))
-    return _Linking(speech, found, options).merge_alike(options.merge_tolerance) if len(parts) > 1 else found
+    return _Linking(speech, found, options).merge_alike(threshold) if len(parts) > 1 else found
 
 
 def within_hints(speech: Speech, found: Speakers, options: GmmOptions, least: int, most: int) -> Speakers:
@@ -65,7 +68,7 @@ def blocks(speech: Speech) -> list[np.ndarray]:
 
 
 def hmm_of(speech: Speech, frames: np.ndarray, options: GmmOptions) -> Hmm:
-    stretch = speech.stretch(frames, with_delays=options.delays != "off")
+    stretch = speech.stretch(frames, with_delays=options.delays)
     seconds = len(speech) / FRAMES_PER_SECOND if len(speech) <= _BLOCK_FRAMES else _SIZED_AS_SECONDS
     return Hmm(stretch, options, seconds)
 
@@ -74,6 +77,18 @@ def _clustered(speech: Speech, frames: np.ndarray, options: GmmOptions, least: i
     hmm = hmm_of(speech, frames, options)
     clusters = cluster_stretch(hmm, least)
     return Speakers([Speaker(frames[cluster.frames], cluster.gmms) for cluster in clusters], hmm.weights)
+
+
+def _reassigned(speech: Speech, found: Speakers, latest: np.ndarray, options: GmmOptions) -> Speakers:
+    """With the `latest` block decoded anew: a mixed cluster of its own would draw two speakers together."""
+    hmm = hmm_of(speech, latest, options)
+    hmm.weights = found.weights
+    path = hmm.decode(hmm.emissions(speaker.gmms for speaker in found.each), options.min_duration)
+    each = (
+        Speaker(np.append(frames[frames < latest[0]], latest[path == state]), gmms)
+        for state, (frames, gmms) in enumerate(found.each)
+    )
+    return Speakers([speaker for speaker in each if len(speaker.frames)], found.weights)
 
 
 class _Linking:
@@ -89,8 +104,8 @@ class _Linking:
         self._agglomeration = Agglomeration(hmm, clusters, settled=settled)
         self._frames = dict(enumerate(speaker.frames for speaker in found.each))
 
-    def merge_alike(self, tolerance: float) -> Speakers:
-        while pair := self._agglomeration.likeliest_pair(tolerance):
+    def merge_alike(self, threshold: float) -> Speakers:
+        while pair := self._agglomeration.likeliest_pair(threshold):
             self._merge(pair)
         return self._speakers()
 

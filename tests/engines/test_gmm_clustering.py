@@ -1,0 +1,185 @@
+"""The GMM-HMM's clustering, on planted sources."""
+
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from whowhen.engines.gmm import speakers as whole_recording
+from whowhen.engines.gmm.agglomeration import Agglomeration
+from whowhen.engines.gmm.clustering import cluster_stretch, initial_count
+from whowhen.engines.gmm.hmm import Hmm
+from whowhen.engines.gmm.labels import label_turns
+from whowhen.engines.gmm.purification import Purifier
+from whowhen.engines.gmm.speakers import find_speakers, hmm_of, within_hints
+from whowhen.engines.gmm.speech import Speech
+from whowhen.options.gmm import GmmOptions
+
+TURN = 400
+THESIS = {
+    "ccr": 0,
+    "gaussians": 5,
+    "start": "linear",
+    "merge_threshold": 0,
+    "merge_tolerance": 0,
+    "merge_order": "total",
+    "held_out_decoding": False,
+    "min_duration": 2.5,
+    "mid_speech_cost": 0,
+}
+
+
+def planted(order, apart=1.5, seats=None):
+    """Turns of 4 s, each followed by a pause. A source has many sounds, as a voice does."""
+    random, truth = np.random.default_rng(0), np.repeat(order, TURN)
+    sounds, voices = random.normal(size=(60, 8)), apart * random.normal(size=(max(order) + 1, 8))
+    frames = (
+        sounds[random.integers(60, size=len(truth))]
+        + voices[truth]
+        + 0.3 * random.normal(size=(len(truth), 8))
+    )
+    starts = 5 * np.arange(len(order))
+    times = (100 * starts[:, None] + np.arange(TURN)).ravel()
+    delays = None
+    if seats is not None:
+        delays = np.repeat(np.array(seats)[order], 20, axis=0) + random.normal(0, 0.3, (20 * len(order), 2))
+    return Speech(
+        5.0 * len(order), np.c_[starts, starts + 4.0], times, frames.astype(np.float16), delays, 0.25
+    )
+
+
+def hmm_for(speech, **options):
+    return hmm_of(speech, np.arange(len(speech)), GmmOptions(**options))
+
+
+def diarized(speech, **options):
+    options = GmmOptions(**options)
+    return label_turns(speech, find_speakers(speech, options, 1), options, 1, 1)
+
+
+def labels(result):
+    return [result.speakers.index(turn.speaker) for turn in result]
+
+
+THREE = [0, 0, 1, 1, 2, 2, 0, 1, 1, 2, 0, 0, 2, 2, 1, 0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        THESIS,
+        THESIS | {"parts": 2},
+        {"start": "friends", "friends": 1},
+        {"cv_folds": 25},
+        {"keep_frames": 0.7, "purify_gaussians": 0.5},
+        {"purify_segments": True},
+        {"transition_weight": 3},
+    ],
+    ids=lambda options: "-".join(list(options)[-2:]),
+)
+def test_three_separate_sources_end_as_three_and_every_frame_is_labelled(options):
+    speech = planted(THREE)
+    result = diarized(speech, **options)
+    assert labels(result) == THREE
+    assert result.speech().tolist() == speech.regions.tolist()
+
+
+def test_ccr_sets_the_initial_count_and_each_models_size():
+    thesis = {"ccr": 7, "ccr_growth": 0, "gaussians": 5}
+    long, short = planted([0] * 150), planted([0] * 10)
+    assert initial_count(hmm_for(long, clusters=1, **thesis)) == 17
+    assert len(hmm_for(long, **thesis).cluster(np.arange(7000)).gmms[0]) == 10
+    assert initial_count(hmm_for(short, clusters=1, **thesis)) == 1
+    assert initial_count(hmm_for(short, **thesis)) == 16
+
+
+def test_without_ccr_a_merged_model_has_both_parents_gaussians():
+    hmm = hmm_for(planted([0, 0], seats=[[0, 0]]), ccr=0, gaussians=5)
+    merged = hmm.merged(*map(hmm.cluster, np.arange(2 * TURN).reshape(2, -1)))
+    assert list(map(len, merged.gmms)) == [10, 2]
+
+
+def test_a_planted_foreign_segment_leaves_and_purification_ends():
+    order = np.array([0, 2, 0, 2, 1, 2, 0, 2])
+    hmm, turn_of = hmm_for(planted(order), ccr=7), np.repeat(np.arange(8), TURN)
+    agglomeration = Agglomeration(hmm, [hmm.cluster(np.flatnonzero(turn_of % 2 == side)) for side in (0, 1)])
+    purifier = Purifier(agglomeration)
+    assert purifier.expel_one()
+    assert {tuple(np.unique(turn_of[c.frames])) for c in agglomeration.clusters.values()} == {
+        (0, 2, 6),
+        (1, 3, 5, 7),
+        (4,),
+    }
+    assert not purifier.expel_one()
+
+
+def test_purification_makes_no_more_moves_than_there_were_clusters():
+    hmm = hmm_for(planted(np.arange(12), apart=4))
+    purifier = Purifier(Agglomeration(hmm, [hmm.cluster(np.flatnonzero(np.arange(12 * TURN) // TURN % 2))]))
+    assert [purifier.expel_one() for _ in range(3)] == [True, False, False]
+
+
+def test_a_constant_of_one_over_m_is_the_thesis_weight_and_zero_leaves_one_speaker():
+    speech, emissions = planted([0] * 3), 0.2 * np.random.default_rng(0).normal(size=(3 * TURN, 4))
+
+    def path(weight):
+        return hmm_for(speech, transition_weight=weight, mid_speech_cost=0).decode(emissions, 0.2).tolist()
+
+    assert path("1/M") == path(0.25) != path(3)
+    assert len(cluster_stretch(hmm_for(planted(THREE), transition_weight=0))) == 1
+
+
+@pytest.mark.parametrize("weights", ["auto", "fixed"])
+def test_delays_part_sources_that_sound_the_same(weights):
+    speech = planted(THREE, apart=0, seats=[[0, 4], [4, -2], [-4, -2]])
+    assert labels(diarized(speech, stream_weights=weights, acoustic_weight=0.3)) == THREE
+    assert len(diarized(speech, delays=False).speakers) == 1
+
+
+def test_a_fixed_acoustic_weight_of_one_reproduces_the_voice_alone():
+    speech = planted(THREE, apart=0.4, seats=[[0, 4], [4, -2], [-4, -2]])
+    assert diarized(speech, stream_weights="fixed", acoustic_weight=1) == diarized(speech, delays=False)
+
+
+def test_pair_scores_are_reused_between_merges(monkeypatch):
+    calls, compare = [], Hmm.compare
+    monkeypatch.setattr(Hmm, "compare", lambda *arguments: calls.append(1) or compare(*arguments))
+    cluster_stretch(hmm_for(planted(THREE * 2), clusters=24, held_out_decoding=False))
+    every_pair_at_every_merge = sum(count * (count - 1) // 2 for count in range(3, 25))
+    assert 0 < len(calls) < every_pair_at_every_merge / 3
+
+
+@pytest.fixture
+def short_blocks(monkeypatch):
+    monkeypatch.setattr(whole_recording, "_BLOCK_FRAMES", 12 * TURN)
+    monkeypatch.setattr(whole_recording, "_SAMPLE_FRAMES", 5 * TURN)
+
+
+def test_blocks_keep_their_labels_whatever_the_threads(short_blocks):
+    order = [0, 1] * 6 + [1, 2] * 12 + [3, 3, 0] * 4
+    speech, options, shares = planted(order), GmmOptions(), []
+    result = label_turns(speech, find_speakers(speech, options, 2, shares.append), options, 1, 2)
+    assert labels(result) == order
+    assert result == diarized(speech)
+    assert shares == [0.25, 0.5, 0.75, 1]
+
+
+@pytest.mark.parametrize("count", [1, 2, 5, 20])
+def test_hints_are_met_across_blocks(short_blocks, count):
+    speech, options = planted(THREE * 2), GmmOptions()
+    found = within_hints(speech, find_speakers(speech, options, 1), options, count, count)
+    result = label_turns(speech, found, options, count, 1)
+    assert len(result.speakers) == count
+    assert all(before.end <= after.start for before, after in pairwise(result))
+
+
+def test_asking_for_fewer_merges_the_briefest_source_and_keeps_the_voices_apart():
+    order = [0, 1] * 8 + [2]
+    speech, options = planted(order), GmmOptions()
+    found = find_speakers(speech, options, 1)
+    assert len(found.each) == 3
+    assert (
+        labels(label_turns(speech, within_hints(speech, found, options, 2, 2), options, 2, 1))[:-1]
+        == order[:-1]
+    )
