@@ -1,5 +1,6 @@
 """The GMM-HMM's clustering, on planted sources."""
 
+import threading
 from itertools import pairwise
 
 import numpy as np
@@ -163,6 +164,19 @@ def test_blocks_keep_their_labels_whatever_the_threads(short_blocks):
     assert labels(result) == order
     assert result == diarized(speech)
     assert shares == [0.25, 0.5, 0.75, 1]
+
+
+def test_cancelling_drops_the_blocks_that_wait_and_leaves_no_thread(short_blocks, monkeypatch):
+    begun, threads = [], threading.active_count()
+    monkeypatch.setattr(whole_recording, "cluster_stretch", lambda *a: begun.append(a) or cluster_stretch(*a))
+
+    def cancel(share):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        find_speakers(planted(THREE * 20), GmmOptions(), 2, cancel)
+    assert len(begun) < 30
+    assert threading.active_count() == threads
 
 
 @pytest.mark.parametrize("count", [1, 2, 5, 20])

@@ -1,5 +1,7 @@
 """The thesis's loop on a stretch of speech: start with too many clusters, then decode, retrain and merge."""
 
+from threading import Event
+
 import numpy as np
 
 from whowhen.algorithms.bic import change_points
@@ -14,7 +16,7 @@ _OPENING_ROUNDS = 2
 _CLUSTER_SECONDS, _HINTED_SECONDS = 1.5, 0.5
 
 
-def cluster_stretch(hmm: Hmm, least: int = 1) -> list[Cluster]:
+def cluster_stretch(hmm: Hmm, least: int = 1, abandoned: Event | None = None) -> list[Cluster]:
     labels = _initial_labels(hmm, least)
     groups = [np.flatnonzero(labels == label) for label in np.unique(labels[labels >= 0])]
     agglomeration = Agglomeration(hmm, map(hmm.cluster, groups), least)
@@ -22,6 +24,8 @@ def cluster_stretch(hmm: Hmm, least: int = 1) -> list[Cluster]:
     for _ in range(_OPENING_ROUNDS):
         agglomeration.resegment()
     while pair := agglomeration.likeliest_pair(hmm.options.merge_threshold, hmm.options.merge_tolerance):
+        if abandoned and abandoned.is_set():
+            break
         agglomeration.merge(pair)
         agglomeration.resegment()
         if hmm.options.purify_segments and purifier.expel_one():

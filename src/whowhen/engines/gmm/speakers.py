@@ -1,6 +1,9 @@
 """The speakers of a whole recording. Speech is clustered in blocks, so that time grows only linearly."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from threading import Event
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +13,6 @@ from whowhen.engines.gmm.agglomeration import Agglomeration, Pair
 from whowhen.engines.gmm.clustering import cluster_stretch
 from whowhen.engines.gmm.hmm import Hmm, Mixtures
 from whowhen.engines.gmm.speech import FRAMES_PER_SECOND, Speech
-from whowhen.engines.parallel import in_order
 from whowhen.options.gmm import GmmOptions
 
 _BLOCK_FRAMES = 600 * FRAMES_PER_SECOND
@@ -41,14 +43,15 @@ def find_speakers(
     """Each block's speakers join those of the blocks before, or are new."""
     found, parts = Speakers([], np.ones(1)), blocks(speech)
     threshold = options.merge_threshold + _STRICTER_ACROSS_BLOCKS
-    clustered = in_order(lambda frames: _clustered(speech, frames, options), parts, workers)
-    for done, new in enumerate(clustered, 1):
-        if found.each:
-            both = Speakers([*found.each, *new.each], new.weights)
-            new = _Linking(speech, both, options, settled=len(found.each)).merge_alike(threshold)
-            new = _reassigned(speech, new, parts[done - 1], options)
-        found = new
-        progress(done / len(parts))
+    with closing(_each_clustered(speech, parts, options, workers)) as clustered:
+        for index, new in enumerate(clustered):
+            if index:
+                both = Speakers([*found.each, *new.each], new.weights)
+                linked = _Linking(speech, both, options, settled=len(found.each)).merge_alike(threshold)
+                found = _reassigned(speech, linked, parts[index], options)
+            else:
+                found = new
+            progress((index + 1) / len(parts))
     return _Linking(speech, found, options).merge_alike(threshold) if len(parts) > 1 else found
 
 
@@ -73,9 +76,24 @@ def hmm_of(speech: Speech, frames: np.ndarray, options: GmmOptions) -> Hmm:
     return Hmm(stretch, options, seconds)
 
 
-def _clustered(speech: Speech, frames: np.ndarray, options: GmmOptions, least: int = 1) -> Speakers:
+def _each_clustered(
+    speech: Speech, parts: list[np.ndarray], options: GmmOptions, workers: int
+) -> Generator[Speakers, None, None]:
+    """A block takes seconds, so those in hand are told to stop if the caller is interrupted."""
+    pool, abandoned = ThreadPoolExecutor(workers), Event()
+    try:
+        spread = pool.map if workers > 1 else map
+        yield from spread(lambda frames: _clustered(speech, frames, options, abandoned=abandoned), parts)
+    finally:
+        abandoned.set()
+        pool.shutdown(cancel_futures=True)
+
+
+def _clustered(
+    speech: Speech, frames: np.ndarray, options: GmmOptions, least: int = 1, abandoned: Event | None = None
+) -> Speakers:
     hmm = hmm_of(speech, frames, options)
-    clusters = cluster_stretch(hmm, least)
+    clusters = cluster_stretch(hmm, least, abandoned)
     return Speakers([Speaker(frames[cluster.frames], cluster.gmms) for cluster in clusters], hmm.weights)
 
 
