@@ -15,7 +15,7 @@ class ArrayOptions(Section):
     )
     wiener: bool = option(True, "Filter steady noise out of each microphone of an array.", costly=True)
     position_weight: float = option(
-        0.2,
+        0.3,
         "How much a talker's place counts beside their voice, for the neural engine with an array.",
         ge=0,
         lt=1,
