@@ -25,8 +25,8 @@ voice_model = "models/mine.onnx"  # paths start from this file's folder
 threshold = 0.6
 ```
 
-An option marked * changes the analysis of the audio, so it is fixed for the life of a `Diarizer`. Any other can be
-changed for one call, and reruns no network. `scripts/options_page.py` makes this page.
+An option marked * changes the analysis of the audio, so it is fixed for the life of a `Diarizer`. Any other
+can be changed for one call, and reruns no network. `scripts/options_page.py` makes this page.
 
 | Key | Default | Values | Meaning |
 |---|---|---|---|"""

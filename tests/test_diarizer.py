@@ -38,7 +38,8 @@ def test_no_connection_no_torch_no_warning_and_nothing_in_the_home_folder(models
     code = """
 import sys
 reached = []
-sys.addaudithook(lambda event, _: event.startswith(("socket.", "os.fork", "subprocess.")) and reached.append(event))
+outward = ("socket.", "os.fork", "subprocess.")
+sys.addaudithook(lambda event, _: event.startswith(outward) and reached.append(event))
 import whowhen
 print(len(whowhen.diarize(sys.argv[1]).speakers), "torch" in sys.modules, reached)
 """

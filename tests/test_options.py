@@ -15,7 +15,7 @@ def test_a_config_survives_writing_and_moving(tmp_path):
 
 
 def test_a_config_saved_on_windows(tmp_path):
-    (tmp_path / "a.toml").write_bytes(b'\xef\xbb\xbfpreset = "fast"\r\n\r\n[neural]\r\nthreshold = 0.5\r\n')
+    (tmp_path / "a.toml").write_bytes(b'\xef\xbb\xbfpreset = "Fast"\r\n\r\n[neural]\r\nthreshold = 0.5\r\n')
     assert read_config(tmp_path / "a.toml").options.flat().items() > {
         ("preset", "fast"),
         ("neural.threshold", 0.5),

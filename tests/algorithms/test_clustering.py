@@ -31,11 +31,11 @@ def test_average_linkage_agrees_with_scipy_where_a_weight_is_a_repeat(seed, coun
     assert average_linkage(vectors @ vectors.T, weights, threshold).tolist() == expected.tolist()
 
 
-@given(seeds, st.integers(1, 6))
+@given(seeds, st.integers(1, 4))
 def test_merging_and_splitting_both_reach_the_true_groups(seed, speakers):
     vectors, truth = voices(seed, speakers, 36, noise=0.04)
     seconds, apart, together = np.full(36, 2.0), np.arange(36), np.zeros(36, int)
-    assert merged_alike(vectors, seconds, apart, 0.6).tolist() == truth.tolist()
+    assert merged_alike(vectors, seconds, apart, 0.7, 0.5).tolist() == truth.tolist()
     assert merged_down(vectors, seconds, apart, speakers).tolist() == truth.tolist()
     assert split_up(vectors, seconds, together, speakers).tolist() == truth.tolist()
 

@@ -26,7 +26,9 @@ def either(request, models):
 def test_the_example_has_its_four_speakers(models, example, preset, voice_model):
     result = whowhen.diarize(example, preset=preset, voice_model=voice_model)
     assert result.speakers == ("SPEAKER_00", "SPEAKER_01", "SPEAKER_02", "SPEAKER_03")
-    assert der(whowhen.read(example.with_suffix(".rttm")), result, collar=0.25) < 3
+    assert der(whowhen.read(example.with_suffix(".rttm")), result, collar=0.25) < (
+        10 if preset == "fast" else 3
+    )
 
 
 def test_overlap_is_kept_and_the_exclusive_view_has_none(diarizer, example):

@@ -6,12 +6,12 @@ import numpy as np
 
 # Items compared all against all; longer recordings go block by block.
 _BLOCK = 2000
-_SMALL_GROUP_BONUS = 0.15
+_MOST_GROUPS = 4000
+# A group's size lies between its seconds and its share, and is its seconds in a recording of usual length.
+_USUAL_SECONDS, _LEAST_SIZE = 150.0, 2.0
 # The mean similarity within one voice, and the speech that half convinces us of another.
 _ALIKE, _TELLING_SECONDS = 0.85, 1.5
 _SPLIT_ROUNDS = 6
-# The mean similarity within one voice; the squared seconds of pairs that it counts for; how far to trust it.
-_USUAL_COHERENCE, _COHERENCE_PRIOR, _COHERENCE_POWER = 0.85, 8.0, 0.25
 
 
 def in_first_order(labels: np.ndarray) -> np.ndarray:
@@ -80,96 +80,86 @@ def linkage_in_blocks(vectors: np.ndarray, weights: np.ndarray, threshold: float
         return labels
     totals = group_sums(weights, labels)
     means = group_sums(vectors * weights[:, None], labels) / totals[:, None]
-    heavy = _heaviest(totals, 2 * _BLOCK)
+    heavy = _heaviest(totals)
     merged = np.arange(count) + count
     merged[heavy] = average_linkage(means[heavy] @ means[heavy].T, totals[heavy], threshold)
     return in_first_order(merged[labels])
 
 
-def _heaviest(totals: np.ndarray, most: int) -> np.ndarray:
+def _heaviest(totals: np.ndarray) -> np.ndarray:
     """Where there are too many groups for one matrix, the lightest stay as they are."""
-    return np.sort(np.argsort(-totals, kind="stable")[:most])
+    return np.sort(np.argsort(-totals, kind="stable")[:_MOST_GROUPS])
 
 
 def merged_alike(
-    vectors: np.ndarray, seconds: np.ndarray, labels: np.ndarray, threshold: float
+    vectors: np.ndarray, seconds: np.ndarray, labels: np.ndarray, threshold: float, leniency: float
 ) -> np.ndarray:
-    """Go on with average linkage, allowing for what a plain mean of dot products overlooks.
+    """Go on with average linkage below `threshold`, for groups that are small.
 
-    A small group's mean is uncertain, so it needs less to join another. And noise lowers the similarity
-    within a group as it does between groups, so the second is judged against the first.
+    A person's voice varies, and the less of the recording a group holds, the likelier it is to be a part of
+    somebody else. The bar falls by `leniency` over the square root of the smaller group's size.
     """
-    weighted = vectors * seconds[:, None]
-    columns = (seconds, np.square(seconds), np.einsum("ij,ij->i", weighted, weighted))
-    stats = group_sums(np.column_stack([*columns, weighted]).astype(float), labels)
+    scale = np.sqrt(_USUAL_SECONDS / seconds.sum(), dtype=np.float32)
 
-    def scaled_means(stats: np.ndarray) -> np.ndarray:
-        total, squares, selves, sums = *stats[:, :3].T, stats[:, 3:]
-        products, pairs = np.einsum("ij,ij->i", sums, sums) - selves, total**2 - squares
-        coherence = (products / _USUAL_COHERENCE + _COHERENCE_PRIOR) / (pairs + _COHERENCE_PRIOR)
-        return (sums / (total * np.maximum(coherence, 0.1) ** _COHERENCE_POWER)[:, None]).astype(np.float32)
+    def merit(products: np.ndarray, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+        bar = threshold - leniency / np.sqrt(np.minimum(ours, theirs) * scale + _LEAST_SIZE)
+        return np.where(products > bar, products, -np.inf)
 
-    def merit(means: np.ndarray, totals: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return means[rows] @ means.T + _SMALL_GROUP_BONUS / np.sqrt(np.minimum(totals[rows, None], totals))
-
-    return in_first_order(_merged_greedily(stats, scaled_means, merit, threshold, 1)[labels])
+    return _merged_greedily(vectors, seconds, labels, lambda means: means, merit, 1)
 
 
-def merged_down(vectors: np.ndarray, weights: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
+def merged_down(vectors: np.ndarray, seconds: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
     """Merge groups until `count` remain, by Ward's cost: a cough joins a voice before two voices join."""
-    stats = group_sums(np.column_stack([weights, vectors * weights[:, None]]), labels)
 
-    def merit(directions: np.ndarray, totals: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return (directions[rows] @ directions.T - 1) / (1 / totals[rows, None] + 1 / totals)
+    def merit(products: np.ndarray, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+        return (products - 1) / (1 / ours + 1 / theirs)
 
-    return in_first_order(
-        _merged_greedily(stats, lambda own: unit(own[:, 1:]), merit, -np.inf, count)[labels]
-    )
+    return _merged_greedily(vectors, seconds, labels, unit, merit, count)
 
 
 def _merged_greedily(
-    stats: np.ndarray,
+    vectors: np.ndarray,
+    weights: np.ndarray,
+    labels: np.ndarray,
     describe: Callable[[np.ndarray], np.ndarray],
     merit: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray],
-    threshold: float,
     fewest: int,
 ) -> np.ndarray:
-    """Merge the best pair while it is above `threshold`. Gives each group's new label.
-
-    `stats` has a row for each group, which starts with its weight, and which adds up when groups merge.
-    """
-    labels, heavy = np.arange(len(stats)), _heaviest(stats[:, 0], 2 * _BLOCK)
-    stats, parent = stats[heavy], np.arange(len(heavy))
-    described = describe(stats)
-    merits = merit(described, stats[:, 0].astype(np.float32), parent)
+    """Merge the pair of the highest finite merit, which follows from its described means and its weights."""
+    totals, sums = group_sums(weights, labels), group_sums(vectors * weights[:, None], labels)
+    renamed, heavy = np.arange(len(totals)), _heaviest(totals)
+    totals, sums, parent = totals[heavy], sums[heavy], np.arange(len(heavy))
+    described = describe(sums / totals[:, None])
+    merits = merit(described @ described.T, totals[:, None], totals)
     np.fill_diagonal(merits, -np.inf)
     best = merits.max(axis=1)
     for _ in range(len(heavy) - fewest):
-        # Each pair is found from the side that changed last, so `best` may be too high, but is never lost.
+        # A pair is found from the side that changed last, so `best` may be too high, but misses no pair.
         while best[kept := best.argmax()] != merits[kept].max():
             best[kept] = merits[kept].max()
-        if best[kept] <= threshold:
+        if best[kept] == -np.inf:
             break
         gone = merits[kept].argmax()
         parent[parent == gone] = kept
-        stats[kept] += stats[gone]
-        described[kept] = describe(stats[kept, None])[0]
-        row = merit(described, stats[:, 0].astype(np.float32), kept[None])[0]
+        totals[kept] += totals[gone]
+        sums[kept] += sums[gone]
+        described[kept] = describe(sums[kept] / totals[kept])
+        row = merit(described @ described[kept], totals[kept], totals)
         row[(parent != np.arange(len(parent))) | (parent == kept)] = -np.inf
         merits[kept] = merits[:, kept] = row
         merits[gone] = merits[:, gone] = -np.inf
-        best[kept] = row.max()
-    labels[heavy] = heavy[parent]
-    return labels
+        best[kept] = merits[kept].max()
+    renamed[heavy] = heavy[parent]
+    return in_first_order(renamed[labels])
 
 
-def split_up(vectors: np.ndarray, weights: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
+def split_up(vectors: np.ndarray, seconds: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
     """Halve the group that gains most from it, until there are `count` groups or only single items."""
     labels = labels.copy()
 
     def best_split(label: int) -> tuple[float, np.ndarray]:
         members = np.flatnonzero(labels == label)
-        gain, side = _halves(vectors[members], weights[members])
+        gain, side = _halves(vectors[members], seconds[members])
         return gain, members[side]
 
     splits = [best_split(label) for label in range(labels.max() + 1)] if labels.max() + 1 < count else []

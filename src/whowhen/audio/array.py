@@ -28,7 +28,7 @@ class ArrayAudio(Audio):
     def fingerprint(self) -> Hashable:
         digest = hashlib.sha256()
         for block in self._slices():
-            digest.update(np.ascontiguousarray(block))
+            digest.update(np.ascontiguousarray(block).data)
         return digest.digest(), self._samples.shape, self._samples.dtype, self._rate, self.name
 
     def _slices(self) -> Iterator[np.ndarray]:

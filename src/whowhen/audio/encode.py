@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import av
 import numpy as np
@@ -38,11 +38,11 @@ def encode(
     bit_rate: int | None = None,
 ) -> None:
     with av.open(file, "w", format=container_name, options={"fflags": "+bitexact"}) as container:
-        stream = None
+        stream: Any = None
         for block in [blocks] if isinstance(blocks, np.ndarray) else blocks:
             frame = frame_of(np.atleast_2d(block), rate)
             if stream is None:
                 stream = container.add_stream(codec, rate=rate, layout=frame.layout, bit_rate=bit_rate or 0)
-            container.mux(stream.encode(frame))  # type: ignore[union-attr]
+            container.mux(stream.encode(frame))
         if stream is not None:
-            container.mux(stream.encode(None))  # type: ignore[union-attr]
+            container.mux(stream.encode(None))

@@ -1,6 +1,7 @@
 """FFmpeg's resampler, for decoded frames and arrays alike, so that both give the same samples."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import av
 import numpy as np
@@ -18,7 +19,8 @@ class Resampler:
     def __call__(self, frame: av.AudioFrame | None) -> Iterator[np.ndarray]:
         """Pass None at the end, to get the samples that the filter still holds."""
         for out in self._resampler.resample(frame):
-            interleaved = np.frombuffer(out.planes[0], np.float32, out.samples * self._channels)
+            plane: Any = out.planes[0]
+            interleaved = np.frombuffer(plane, np.float32, out.samples * self._channels)
             yield np.ascontiguousarray(interleaved.reshape(-1, self._channels).T)
 
 

@@ -26,6 +26,8 @@ _INTERRUPTED = 130
 def main() -> None:
     # Before NumPy loads: its idle BLAS threads would spin on cores that the user did not offer.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # OpenVINO does without its model converter, which is most of its import time.
+    sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
     sys.exit(run(sys.argv[1:]))
 
 

@@ -51,6 +51,7 @@ def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
     return values
 
 
+_METAVARS: dict[Any, str] = {int: "N", float: "SECONDS", str: "MODEL"}
 _SET_HELP = "Set any option, such as neural.threshold=0.6. An empty value unsets it."
 
 
@@ -62,7 +63,7 @@ def _flag(name: str) -> inspect.Parameter:
     if get_origin(kind) is Literal:
         metavar = "|".join(get_args(kind))
     else:
-        metavar = {int: "N", float: "SECONDS", str: "MODEL"}[(get_args(kind) or [kind])[0]]
+        metavar = _METAVARS[(get_args(kind) or [kind])[0]]
     default = f"  [default: {field.default}]" if field.default else ""
     # Taken as text: the declaration converts and checks it, with the same message everywhere.
     return _parameter(name, str, typer.Option(flag, metavar=metavar, help=help + default))

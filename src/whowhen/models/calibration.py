@@ -8,13 +8,15 @@ import numpy as np
 @dataclass(frozen=True)
 class Calibration:
     threshold: float
-    """Two long stretches of speech are one voice above this similarity."""
+    """Two speakers who both say a lot are one voice above this similarity."""
+    leniency: float
+    """How far the threshold falls for a speaker who says little; see `merged_alike`."""
     half_seconds: float
     """The length of speech whose vector is half voice and half chance."""
     sharpness: float
     """Log-odds for each unit of similarity to a speaker."""
-    adaptation: float = 0.0
-    """How far to trust the recording's own spread over the model's, from 0 to 1."""
+    adaptation: float
+    """How far to trust the recording's own mean and spread over the model's, from 0 to under 1."""
 
     def reliability(self, seconds: np.ndarray) -> np.ndarray:
         """The cosine to expect between a piece's vector and its speaker's true one."""

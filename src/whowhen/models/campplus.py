@@ -23,7 +23,9 @@ _GRAPH_VERSION = 1
 
 class CamPlusPlus:
     identity = ModelId(CAMPPLUS.name, CAMPPLUS.sha256)
-    calibration = Calibration(threshold=0.58, half_seconds=0.8, sharpness=20.0)
+    calibration = Calibration(
+        threshold=0.66, leniency=0.55, half_seconds=0.8, sharpness=20.0, adaptation=0.15
+    )
     dimensions = 192
 
     def __init__(self, checkpoint: Path, runtime: Runtime) -> None:

@@ -13,17 +13,22 @@ if TYPE_CHECKING:
 MAX_MODEL_BYTES = 1 << 30
 
 
-def read_onnx(path: Path) -> tuple[bytes, onnx.ModelProto]:
+def read_model(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            if path.stat().st_size > MAX_MODEL_BYTES or not path.is_file():
+                raise ModelError(f"{path}: is not a file of at most 1 GB, as a model must be")
+            return file.read()
+    except OSError as error:
+        raise ModelError(f"{path}: {error.strerror}") from None
+
+
+def parse_onnx(path: Path, content: bytes) -> onnx.ModelProto:
     import onnx
     from google.protobuf.message import DecodeError
 
     try:
-        if path.stat().st_size > MAX_MODEL_BYTES:
-            raise ModelError(f"{path}: is over the limit of 1 GB for a model")
-        content = path.read_bytes()
         model = onnx.load_from_string(content)
-    except OSError as error:
-        raise ModelError(f"{path}: {error.strerror}") from None
     except DecodeError:
         raise ModelError(f"{path}: is not an ONNX model, or is damaged") from None
     if not model.graph.input or not model.graph.output:
@@ -31,4 +36,4 @@ def read_onnx(path: Path) -> tuple[bytes, onnx.ModelProto]:
     # The checksum must cover the whole model, and a model must not read other files.
     if any(tensor.external_data for tensor in model.graph.initializer):
         raise ModelError(f"{path}: keeps its weights in other files; save it as one")
-    return content, model
+    return model

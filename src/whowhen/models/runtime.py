@@ -4,11 +4,9 @@ Every run takes one thread. Callers spread runs over their own threads, which is
 among several, and gives the same numbers whatever their count.
 """
 
-import hashlib
 import importlib.util
 import os
 import threading
-import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -16,9 +14,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from whowhen.errors import InputError, ModelError
-from whowhen.files import write_atomically
-from whowhen.models.store import cache_folder
+from whowhen.errors import ModelError
+from whowhen.models.prepared import cached
 
 Network = Callable[..., np.ndarray]
 """Takes the graph's inputs in order, and gives its first output. Several threads may call it at once."""
@@ -52,20 +49,6 @@ def _has_cuda_build() -> bool:
     return any(next(Path(folder).glob("capi/*providers_cuda*"), None) for folder in folders or ())
 
 
-def _cached(name: str, key: str, make: Callable[[], bytes]) -> bytes:
-    """What `make` gives, kept on disk behind its own checksum, since runtimes crash on damaged files."""
-    path = cache_folder() / "prepared" / f"{name}-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
-    with suppress(OSError), path.open("rb") as file:
-        checksum, content = file.read(4), file.read()
-        if content and checksum == zlib.crc32(content).to_bytes(4):
-            return content
-    content = make()
-    # With a read-only cache, each start just takes a second longer.
-    with suppress(InputError):
-        write_atomically(path, zlib.crc32(content).to_bytes(4) + content)
-    return content
-
-
 class OpenVino:
     device = "cpu"
 
@@ -97,7 +80,7 @@ class OpenVino:
             return bytes(model.export_model().getvalue())
 
         model = self._core.import_model(
-            _cached(name, checksum + self._platform, compiled), "CPU", self._settings
+            cached(name, checksum + self._platform, compiled), "CPU", self._settings
         )
         idle: list[Any] = []
         lock = threading.Lock()
@@ -157,6 +140,6 @@ class OnnxRuntime:
         return session
 
     def load(self, name: str, checksum: str, build: Callable[[], bytes]) -> Network:
-        session = self._session(_cached(name, checksum, build))
+        session = self._session(cached(name, checksum, build))
         names = [source.name for source in session.get_inputs()]
         return lambda *inputs: session.run(None, dict(zip(names, inputs, strict=True)))[0]

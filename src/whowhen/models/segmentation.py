@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from whowhen.errors import ModelError
+from whowhen.errors import ModelError, WhowhenError
 from whowhen.models import store
-from whowhen.models.onnx_file import read_onnx
+from whowhen.models.onnx_file import parse_onnx, read_model
 from whowhen.models.runtime import Runtime
 from whowhen.turns import ModelId
 
@@ -28,17 +28,20 @@ class Segmenter:
             path = store.obtain(store.SEGMENTATION)
             self.identity = ModelId(store.SEGMENTATION.name, store.SEGMENTATION.sha256)
         else:
-            self.identity = ModelId(path.name, hashlib.sha256(read_onnx(path)[0]).hexdigest())
+            self.identity = ModelId(path.name, hashlib.sha256(read_model(path)).hexdigest())
 
         def build() -> bytes:
             from whowhen.models.segmentation_graph import prepared
 
-            return prepared(read_onnx(path)[1], WINDOW).SerializeToString()
+            return prepared(parse_onnx(path, read_model(path)), WINDOW).SerializeToString()
 
         self._unfit = ModelError(f"{path}: is not a segmentation model from 10 s of audio to 589 x 7 classes")
         try:
             self._network = runtime.load(f"segmentation{_GRAPH_VERSION}", self.identity.sha256, build)
-        except (RuntimeError, ValueError) as error:
+        except WhowhenError:
+            raise
+        except Exception as error:
+            # ONNX Runtime's errors share no narrower base.
             raise self._unfit from error
 
     def __call__(self, windows: np.ndarray) -> np.ndarray:

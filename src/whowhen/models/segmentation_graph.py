@@ -14,8 +14,8 @@ _SCALE, _SHIFT = "sincnet.wav_norm1d.weight", "sincnet.wav_norm1d.bias"
 def without_top_band(filters: np.ndarray) -> np.ndarray:
     """The 40 cosine and 40 sine filters, with the pair for 7.5 to 8 kHz replaced by the pair below it.
 
-    That band shows mostly which resampler or codec a recording went through. The network takes it as a sign of
-    the corpus that it came from, and so of whether pauses count as speech.
+    That band shows mostly which resampler or codec a recording went through. The network takes it as
+    a sign of the corpus that it came from, and so of whether pauses count as speech.
     """
     bands = np.minimum(np.arange(40), 38)
     return filters[np.r_[bands, 40 + bands]]

@@ -59,8 +59,8 @@ def offline() -> bool:
 
 def locate(model: Pinned) -> Path | None:
     """The file in the user's folder, else in the cache, unchecked."""
-    folders = filter(None, (os.environ.get("WHOWHEN_MODELS"), cache_folder()))
-    return next((path for folder in folders if (path := Path(folder, model.file)).is_file()), None)
+    folders = (Path(os.environ.get("WHOWHEN_MODELS") or cache_folder()), cache_folder())
+    return next(filter(os.path.isfile, (folder / model.file for folder in folders)), None)
 
 
 def is_intact(model: Pinned, path: Path) -> bool:

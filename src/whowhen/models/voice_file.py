@@ -9,7 +9,8 @@ import numpy as np
 
 from whowhen.errors import ModelError
 from whowhen.models.calibration import Calibration
-from whowhen.models.onnx_file import read_onnx
+from whowhen.models.onnx_file import parse_onnx, read_model
+from whowhen.models.prepared import cached
 from whowhen.models.runtime import Runtime
 from whowhen.turns import ModelId
 
@@ -24,19 +25,26 @@ class VoiceFile:
     """Its graph takes (batch, frames, 80) log-mel energies less their overall mean, and gives (batch, n)."""
 
     def __init__(self, path: Path, runtime: Runtime, name: str | None = None) -> None:
-        content, model = read_onnx(path)
+        content = read_model(path)
         self.identity = ModelId(name or path.name, hashlib.sha256(content).hexdigest())
-        try:
+
+        def describe() -> bytes:
+            model = parse_onnx(path, content)
             metadata = json.loads({entry.key: entry.value for entry in model.metadata_props}[METADATA_KEY])
-            if metadata["version"] != VOICE_FILE_VERSION:
-                raise ModelError(
-                    f"{path}: has format version {metadata['version']}; upgrade whowhen to use it"
-                )
-            self.calibration = Calibration(**metadata["calibration"])
-        except (KeyError, TypeError, ValueError):
-            raise ModelError(f"{path}: is not a voice model from 'whowhen train voice'") from None
-        self.dimensions = model.graph.output[0].type.tensor_type.shape.dim[1].dim_value
-        self._network = runtime.load("voice", self.identity.sha256, lambda: content)
+            dimensions = model.graph.output[0].type.tensor_type.shape.dim[1].dim_value
+            return json.dumps([metadata, dimensions]).encode()
+
+        try:
+            # Cached, since importing onnx takes longer than diarizing a short clip.
+            metadata, self.dimensions = json.loads(cached("voice-notes", self.identity.sha256, describe))
+            if (version := metadata["version"]) != VOICE_FILE_VERSION:
+                raise ModelError(f"{path}: has format version {version}; upgrade whowhen to use it")
+            self.calibration = Calibration(**{key: float(n) for key, n in metadata["calibration"].items()})
+            self._network = runtime.load("voice", self.identity.sha256, lambda: content)
+        except ModelError:
+            raise
+        except Exception as error:
+            raise ModelError(f"{path}: is not a voice model from 'whowhen train voice'") from error
 
     def room(self, frames: int) -> float:
         return frames / _FRAMES_PER_CALL

@@ -7,7 +7,7 @@ import difflib
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePath
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_origin
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 from pydantic.fields import FieldInfo
@@ -100,6 +100,8 @@ class Options(Section):
             if key not in known:
                 near = difflib.get_close_matches(key, known, n=1, cutoff=0.5)
                 raise UsageError(f"no option is called {key!r}" + "".join(f"; try {k!r}" for k in near))
+            if isinstance(value, str) and get_origin(known[key].annotation) is Literal:
+                value = value.lower()
             section, _, name = key.rpartition(".")
             (values[section] if section else values)[name] = value
         try:
@@ -139,7 +141,7 @@ def traits(field: FieldInfo) -> dict[str, Any]:
 
 
 def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         if isinstance(value, Mapping):
             flat |= {f"{key}.{name}": inner for name, inner in value.items()}

@@ -12,7 +12,7 @@ class NeuralOptions(Section):
         "Default: the voice model's own.",
         ge=-1,
         le=1,
-        search=(0.3, 0.8),
+        search=(0.45, 0.9),
     )
     speech_threshold: float = option(
         0.55, "How likely a moment must be to hold speech.", ge=LOWEST_THRESHOLD, lt=1, search=(0.3, 0.8)

@@ -8,7 +8,8 @@ from whowhen.algorithms.clustering import unit
 from whowhen.models.calibration import Calibration
 
 # Where the threshold lies, from the similarity of strangers to that of one voice.
-_THRESHOLD_PLACE = 0.55
+_THRESHOLD_PLACE = 0.8
+_LENIENCY, _ADAPTATION = 0.8, 0.2
 
 
 def equal_error_rate(similarity: np.ndarray, same: np.ndarray) -> float:
@@ -40,5 +41,7 @@ def calibrate(embed: Callable[[np.ndarray], np.ndarray], pairs: np.ndarray) -> t
     own, strangers = scaled[same].mean(), scaled[~same].mean()
     threshold = strangers + _THRESHOLD_PLACE * (own - strangers)
     sharpness = np.clip((own - strangers) / ((scaled[same].var() + scaled[~same].var()) / 2), 5, 30)
-    values = (round(float(value), 3) for value in (threshold, half_seconds, sharpness))
+    values = (
+        round(float(value), 3) for value in (threshold, _LENIENCY, half_seconds, sharpness, _ADAPTATION)
+    )
     return Calibration(*values), equal_error_rate(long, same)

@@ -77,7 +77,7 @@ class VoiceExamples:
         return features, chosen * len(SPEEDS) + speeds
 
     def pairs(self, speakers: np.ndarray, seed: int) -> np.ndarray:
-        """For `calibrate`: two pieces of each speaker, far apart in their speech, in a few made-up recordings."""
+        """For `calibrate`: two pieces of each speaker, far apart, in each of a few made-up recordings."""
         random = np.random.default_rng(seed)
 
         def heard(speaker: int, recording: int) -> list[np.ndarray]:
@@ -93,7 +93,7 @@ class VoiceExamples:
 
     def _voice(self, speaker: int, speed: float, random: np.random.Generator) -> np.ndarray:
         """The spectrum of an excerpt. Reading it at another length is what changes its speed."""
-        start = random.integers(int(self._store.seconds[speaker] * RATE))
+        start = int(random.integers(int(self._store.seconds[speaker] * RATE)))
         spectrum = scipy.fft.rfft(self._store.excerpt(speaker, start, round(_SAMPLES * speed)))
         bins = _SAMPLES // 2 + 1
         # A slowed voice lacks the top band, which would give it away: mirror its highest sounds into it.

@@ -76,7 +76,8 @@ class VoiceNetwork(nn.Module):
             layers += [_convolution(channels, outputs, 3 if layers else 5, stride), nn.ReLU(inplace=True)]
             layers += [_Residual(outputs) for _ in range(blocks)]
             channels, bands = outputs, math.ceil(bands / stride[1])
-        self.maps = nn.Sequential(*layers).to(memory_format=torch.channels_last)
+        self.maps = nn.Sequential(*layers)
+        self.maps.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.entry = _FrameLayer(channels * bands, shape.width, 0 if layers else 1)
         self.delays = nn.ModuleList(_FrameLayer(shape.width, shape.width, d) for d in shape.dilations)
         self.exit = _FrameLayer(shape.width, 512)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from whowhen.algorithms.adaptation import adapted
 from whowhen.algorithms.clustering import group_sums, unit
 from whowhen.algorithms.position import with_positions
 from whowhen.audio import Audio
@@ -21,9 +22,9 @@ from whowhen.options import Options
 from whowhen.turns import Diarization
 
 PRESETS = {
-    "fast": Pace(step=8.5, span=3.0, heard=1.3),
+    "fast": Pace(step=9.5, span=3.2, heard=1.2),
     "balanced": Pace(step=5.0, span=3.2, heard=3.2),
-    "accurate": Pace(step=2.0, span=1.8, heard=3.0),
+    "accurate": Pace(step=2.0, span=3.2, heard=3.2),
 }
 
 
@@ -47,11 +48,14 @@ class NeuralEngine:
         if options.neural.threshold is not None:
             calibration = replace(calibration, threshold=options.neural.threshold)
         spans = frame_edges(0, len(analysis.frames))[analysis.extents]
-        vectors = with_positions(
-            analysis.vectors, spans, analysis.delays, analysis.delay_step, options.array.position_weight
+        evidence = Evidence(spans, analysis.vectors, analysis.heard, analysis.partners, analysis.links)
+        vectors = adapted(
+            analysis.vectors, analysis.heard, evidence.pairs_in_one_turn(), calibration.adaptation
         )
-        evidence = Evidence(spans, vectors, analysis.heard, analysis.partners, analysis.links)
-        labelling = find_speakers(evidence, calibration, *options.speaker_range)
+        vectors = with_positions(
+            vectors, spans, analysis.delays, analysis.delay_step, options.array.position_weight
+        )
+        labelling = find_speakers(replace(evidence, vectors=vectors), calibration, *options.speaker_range)
         turns, exclusive = draw_turns(analysis, labelling, options.neural)
         weights = analysis.heard * np.where(evidence.alone, 1, np.float32(1e-3))
         voices = unit(group_sums(analysis.vectors * weights[:, None], labelling.labels))

@@ -18,8 +18,6 @@ from whowhen.models.calibration import Calibration
 
 # Shorter pieces get labels, but have no say in who the speakers are.
 _ANCHOR_SECONDS = 0.8
-# Linkage stops this far above the threshold, and leaves the close calls to `merged_alike`.
-_LINKAGE_CAUTION = 0.15
 # The more speech, the more chances for a cough or a laugh to look like a person.
 _LEAST_SHARE, _ALWAYS_ENOUGH_SECONDS = 0.2, 4.0
 # Log-odds for the speakers whom the segmenter hears as the same voice, and as another.
@@ -28,6 +26,7 @@ _SAME, _DIFFERENT = 0.7, 3.0
 _NEAR_WEIGHT, _NEAR_SECONDS = (2.0, 0.6), (0.5, 3.0)
 _NEAR_SLOTS, _FAR_CHANCE = 6, 0.05
 _OTHERS_SECONDS = 1.0
+_TURN_PAUSE, _SURELY_SAME = 1.0, 0.8
 _ROUNDS = 4
 
 
@@ -49,6 +48,14 @@ class Evidence:
     @property
     def seconds(self) -> np.ndarray:
         return (self.spans[:, 1] - self.spans[:, 0]).astype(np.float32)
+
+    def pairs_in_one_turn(self) -> np.ndarray:
+        """(n, 2) clear slots that follow closely, and that the segmenter hears as one voice."""
+        source, target, same, _ = self.links
+        clear = self.alone & (self.heard >= _ANCHOR_SECONDS)
+        gap = self.spans[target, 0] - self.spans[source, 1]
+        chosen = clear[source] & clear[target] & (gap >= 0) & (gap < _TURN_PAUSE) & (same > _SURELY_SAME)
+        return np.column_stack([source, target])[chosen]
 
 
 class Labelling(NamedTuple):
@@ -94,8 +101,8 @@ def _groups(evidence: Evidence, calibration: Calibration) -> np.ndarray:
     heard = evidence.heard[anchors]
     # Lengthened, so that dot products estimate what long stretches of the same voices would give.
     vectors = evidence.vectors[anchors] / calibration.reliability(heard)[:, None]
-    labels = linkage_in_blocks(vectors, heard, calibration.threshold + _LINKAGE_CAUTION)
-    labels = merged_alike(vectors, heard, labels, calibration.threshold)
+    labels = linkage_in_blocks(vectors, heard, calibration.threshold)
+    labels = merged_alike(vectors, heard, labels, calibration.threshold, calibration.leniency)
     seconds = group_sums(evidence.seconds[anchors], labels)
     enough = seconds >= min(_LEAST_SHARE * np.sqrt(seconds.sum()), _ALWAYS_ENOUGH_SECONDS, seconds.max())
     groups[anchors] = np.where(enough, np.cumsum(enough) - 1, -1)[labels]
