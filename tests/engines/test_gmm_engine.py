@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -131,6 +133,18 @@ def test_an_array_parts_one_voice_in_two_seats_if_the_delays_weigh_enough():
     result = whowhen.diarize(array, sample_rate=RATE, engine="gmm", channels="array", gmm=weights)
     seats = whowhen.Diarization([whowhen.Turn(4 * n, 4 * n + 4, str(n % 2)) for n in range(8)])
     assert score(seats, result).confusion < 10
+
+
+def test_a_new_process_compiles_nothing(gmm, two):
+    gmm(two)
+    script = f"""
+import whowhen
+from whowhen.algorithms.gmm_kernels import expect, maximise
+from whowhen.algorithms.viterbi import _chained
+whowhen.diarize({str(two)!r}, engine="gmm")
+print([(len(k.stats.cache_hits) > 0, len(k.stats.cache_misses)) for k in (expect, maximise, _chained)])
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == str([(True, 0)] * 3)
 
 
 @pytest.fixture(scope="module")
