@@ -13,7 +13,7 @@ Every option can be set in four ways. On the command line, `--set` beats a flag,
 | Where | Example |
 |---|---|
 | Flag, for an option with no dot in its key | `--min-speakers 2` |
-| `--set` | `--set neural.threshold=0.6`; an empty value unsets it |
+| `--set` | `--set neural.threshold=0.6`; an empty value restores the default |
 | Python | `Diarizer(min_speakers=2, neural={"threshold": 0.6})`, or `Diarizer("my.toml")` |
 | TOML file for `--config`: UTF-8, up to 1 MB | below |
 
@@ -42,7 +42,8 @@ def values_of(field: FieldInfo) -> str:
 
 print(HEAD)
 for key, field in declarations():
-    default = "" if field.default is None else str(field.default).lower()
+    default = "" if field.default is None else str(field.default)
+    default = default.lower() if field.annotation is bool else default
     print(
         f"| `{key}`{'*' * traits(field)['costly']} | {default} | {values_of(field)} | {field.description} |"
     )

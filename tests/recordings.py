@@ -51,7 +51,7 @@ def write_media(path, tracks, codec, rate=48_000, video=False, start=0.0, missin
     """Encode mono tracks, which begin at `start` seconds and lack the packets in the `missing` span."""
     with av.open(str(path), "w", options=options or {}) as container:
         pictures = container.add_stream("mpeg4", rate=1, width=16, height=16) if video else None
-        streams = [container.add_stream(codec, rate=rate, layout="mono") for _ in tracks]
+        streams = [container.add_stream(codec, rate=rate, layout="mono", bit_rate=64_000) for _ in tracks]
         if pictures:
             for second in range(int(start + len(tracks[0]) / RATE)):
                 picture = av.VideoFrame.from_ndarray(np.zeros((16, 16, 3), np.uint8), "rgb24")

@@ -111,6 +111,7 @@ class Diarizer:
         options = self._cheaply_changed(changes)
         with one_blas_thread():
             result = self._engine.assign(analysis.findings, options)
+        notes = (*analysis.notes, *result.notes, *_unmet_hint(result, options))
         if options.exclusive:
             result = result.exclusive()
         if options.bridge:
@@ -122,7 +123,7 @@ class Diarizer:
             name=analysis.name,
             duration=analysis.duration,
             made_by=Provenance(options.engine, self.models, options.for_record()),
-            notes=(*analysis.notes, *result.notes, *_unmet_hint(result, options)),
+            notes=notes,
             complete=analysis.complete,
         )
 

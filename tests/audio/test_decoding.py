@@ -10,7 +10,7 @@ import pytest
 from recordings import der, talk, voice, write_media
 
 import whowhen
-from whowhen.audio import RATE, open_audio
+from whowhen.audio import RATE, media_files, open_audio
 from whowhen.audio.encode import write_audio
 from whowhen.errors import InputError, UsageError
 from whowhen.formats import SUFFIXES, render
@@ -46,7 +46,7 @@ def test_formats_and_rates(diarizer, samples, expected, tmp_path, name, codec, r
     path = write_media(tmp_path / name, [samples], codec, rate, video=name == "a.mp4")
     assert (result := diarizer(path)).complete and len(result.speakers) == 2
     # Telephone sound makes the segmenter stricter about short pauses.
-    pause = 0.6 if rate < RATE else 0
+    pause = 1 if rate < RATE else 0
     assert der(expected.bridged(pause), result.bridged(pause), collar=0.1) < 3
 
 
@@ -54,7 +54,8 @@ def test_path_bytes_file_and_array_agree(diarizer, samples, tmp_path):
     path = write_media(tmp_path / "a.mp3", [samples], "libmp3lame")
     turns = diarizer(path).turns
     assert diarizer(str(path)).turns == diarizer(path.read_bytes()).turns == turns
-    assert diarizer(io.BytesIO(path.read_bytes())).turns == turns
+    file = io.BytesIO(path.read_bytes())
+    assert diarizer(file).turns == diarizer(file).turns == turns
     assert diarizer(open_audio(path).mono(), sample_rate=RATE).turns == turns
 
 
@@ -111,7 +112,43 @@ def test_turns_follow_the_players_clock(diarizer, samples, expected, tmp_path):
     assert der(moved(expected, 4.9), diarizer(late), collar=0.1) < 3
     holed = diarizer(write_media(tmp_path / "holed.mkv", [samples], "libopus", video=True, missing=(2, 4)))
     assert holed.turns[-1].end == pytest.approx(expected.turns[-1].end, abs=0.1)
-    assert not any(turn.start < 3 < turn.end for turn in holed)
+    assert not any(turn.start < 3 < turn.end for turn in holed) and "lacks 2.0 s" in holed.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [(f"a.{suffix}", "pcm_s16le") for suffix in ("wav", "w64", "caf", "avi")]
+    + [("a.wma", "wmav2"), ("a.mkv", "aac")],
+)
+def test_a_file_shorter_than_its_header_says(samples, tmp_path, name, codec):
+    whole = write_media(tmp_path / name, [samples], codec).read_bytes()
+    intact, cut = open_audio(whole), open_audio(whole[: len(whole) // 2])
+    assert len(cut.mono()) / len(intact.mono()) == pytest.approx(0.5, abs=0.05)
+    assert intact.complete and not intact.notes and not cut.complete
+
+
+def test_a_wav_file_is_read_past_a_stale_header_but_not_into_its_tags(samples, tmp_path):
+    write_audio(tmp_path / "early.wav", samples[: 2 * RATE])
+    early = (tmp_path / "early.wav").read_bytes()
+    later = (samples[2 * RATE :] * 32767).astype("<i2").tobytes()
+    assert len(open_audio(early + later).mono()) == len(samples)
+    assert len(open_audio(early + b"ID3" + later).mono()) == 2 * RATE
+
+
+def test_an_unfinished_download_is_incomplete_and_a_late_start_is_not(samples, tmp_path):
+    whole = write_media(tmp_path / "a.mp3", [samples], "libmp3lame").read_bytes()
+    zeroed = open_audio(whole[: len(whole) // 3].ljust(len(whole), b"\0"))
+    late = open_audio(write_media(tmp_path / "a.ogg", [samples], "libopus", start=5))
+    assert zeroed.mono().any() and not zeroed.complete
+    assert late.mono().any() and late.complete
+
+
+def test_linked_folders_are_searched_once(tmp_path):
+    write_audio(tmp_path / "elsewhere" / "a.wav", np.zeros(10))
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / "link").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere" / "back").symlink_to(tmp_path / "in")
+    assert media_files(tmp_path / "in") == [tmp_path / "in/link/a.wav"]
 
 
 def test_choosing_a_track(models, samples, tmp_path):

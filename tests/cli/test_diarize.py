@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from recordings import talk
@@ -142,8 +143,10 @@ def test_speech_regions_from_one_file_or_a_folder(cli, folder, tmp_path):
     (folder / "a.rttm").write_text(line.format("a", 1))
     for labels in (folder, folder / "a.rttm"):
         done = cli("diarize", folder, "-o", tmp_path / "out", "--speech", labels)
-        assert done.returncode == 1 and "no speech regions for 'my call.v2'" in done.stderr
+        assert done.returncode == 1 and "no speech regions for 'deep/my call.v2'" in done.stderr
         assert whowhen.read(tmp_path / "out/a.rttm").speech().tolist() == [[1, 2]]
+    shutil.copy(folder / "a.wav", folder / "deep")
+    assert "for 'deep/a'" in cli("diarize", folder, "-o", tmp_path / "out", "--speech", folder).stderr
 
 
 @pytest.mark.parametrize(
@@ -155,6 +158,8 @@ def test_speech_regions_from_one_file_or_a_folder(cli, folder, tmp_path):
         "a.wav --format docx",
         "a.wav --voices",
         "a.wav b.wav -o one.rttm",
+        "a.wav -o turns.srt",
+        "a.wav --engine gmm --device cuda",
         "a.wav --speakers 0",
         "a.wav --min-speakers 3 --max-speakers 2",
         "a.wav --preset slow",
@@ -177,6 +182,14 @@ def test_ctrl_c_leaves_finished_files_and_no_partial_one(folder, tmp_path):
         running.send_signal(signal.SIGINT)
         assert running.communicate()[1] == b"" and running.returncode == 130
     assert written(tmp_path / "out") == ["a.rttm"]
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_full_disk_is_one_line(two):
+    with Path("/dev/full").open("w") as full:
+        command = [sys.executable, "-m", "whowhen", "diarize", two]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (1, "whowhen: output: No space left on device\n")
 
 
 def test_the_overview_imports_nothing_heavy():

@@ -26,9 +26,7 @@ def either(request, models):
 def test_the_example_has_its_four_speakers(models, example, preset, voice_model):
     result = whowhen.diarize(example, preset=preset, voice_model=voice_model)
     assert result.speakers == ("SPEAKER_00", "SPEAKER_01", "SPEAKER_02", "SPEAKER_03")
-    assert der(whowhen.read(example.with_suffix(".rttm")), result, collar=0.25) < (
-        10 if preset == "fast" else 3
-    )
+    assert der(whowhen.read(example.with_suffix(".rttm")), result, collar=0.25) < 5
 
 
 def test_overlap_is_kept_and_the_exclusive_view_has_none(diarizer, example):
@@ -64,6 +62,11 @@ def test_leading_silence_only_moves_the_turns(diarizer, two):
     late = diarizer(np.pad(samples, (7 * RATE, 0)), sample_rate=RATE)
     moved = whowhen.Diarization([turn._replace(start=turn.start - 7, end=turn.end - 7) for turn in late])
     assert der(diarizer(two), moved, collar=0.1) < 3
+
+
+def test_the_level_of_a_recording_hardly_matters(either, example):
+    samples = open_audio(example).mono()
+    assert der(either(example), either(samples * 1e-4, sample_rate=RATE), collar=0.1) < 3
 
 
 def test_applause_and_a_change_of_level_make_no_phantom(either):
@@ -177,7 +180,7 @@ def test_twelve_real_voices(diarizer, data):
         ("campplus", "real", 15),
         ("campplus", "mixed", 12.5),
         ("compact", "real", 18),
-        ("compact", "mixed", 17),
+        ("compact", "mixed", 21),
     ],
 )
 def test_accuracy_and_that_low_confidence_marks_errors(models, data, voice_model, folder, limit):

@@ -1,7 +1,6 @@
 """Decoding any audio or video that FFmpeg reads, on the clock that a player shows."""
 
 import io
-import struct
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import IO
@@ -10,6 +9,7 @@ import av
 import av.container
 import numpy as np
 
+from whowhen.audio.headers import declared_size, outgrew_header
 from whowhen.audio.resample import Resampler
 from whowhen.audio.stream import BLOCK, RATE, SAMPLE_RATES, Audio
 from whowhen.errors import InputError
@@ -19,7 +19,6 @@ _NO_PROTOCOLS = {"protocol_whitelist": "none"}
 # Seconds. A smaller jump between timestamps is rounding; a larger one is a broken clock.
 _GAP_RANGE = (0.04, 3600.0)
 _SHORTFALL = 0.5
-_UNKNOWN_RIFF_SIZE = 0x7FFF0000
 
 
 class MediaAudio(Audio):
@@ -49,13 +48,15 @@ class MediaAudio(Audio):
                 self._size = file.seek(0, io.SEEK_END)
                 if not self._size:
                     raise InputError(f"{self.origin}: is empty")
+                self._declared = declared_size(file)
+                stale = outgrew_header(file, self._declared, self._size)
+                options = _NO_PROTOCOLS | ({"ignore_length": "1"} if stale else {})
                 file.seek(0)
-                self._head = file.read(12)
-                file.seek(0)
-                with av.open(file, "r", container_options=_NO_PROTOCOLS, metadata_errors="ignore") as found:
+                with av.open(file, "r", container_options=options, metadata_errors="ignore") as found:
                     yield found, self._chosen_stream(found)
         except av.FFmpegError as error:
-            raise InputError(f"{self.origin}: is not audio that can be decoded ({error.strerror})") from None
+            cause = f"is not audio that can be decoded, or is cut short ({error.strerror})"
+            raise InputError(f"{self.origin}: {cause}") from None
         except OSError as error:
             raise InputError(f"{self.origin}: {error.strerror or error}") from None
 
@@ -94,35 +95,34 @@ class MediaAudio(Audio):
             yield from track.flush()
             if damaged and not track.seconds:
                 raise InputError(f"{self.origin}: is not audio that can be decoded (every packet is damaged)")
-            promised = self._promised_seconds(container, stream, first_byte or 0)
-            if promised - max(track.seconds, others_end) > _SHORTFALL:
+            reached = max(track.seconds, others_end)
+            promised = self._promised_seconds(container, stream, first_byte or 0, reached, bool(damaged))
+            if promised - reached > _SHORTFALL:
                 self.complete = False
                 self.note(f"ends at {track.seconds:.1f} s, but its header says {promised:.1f} s")
+            elif track.missing > _SHORTFALL:
+                self.note(f"lacks {track.missing:.1f} s of sound, which counts as silence")
             elif damaged:
                 self.note(f"skipped {damaged} damaged packets")
 
     def _promised_seconds(
-        self, container: av.container.InputContainer, stream: av.AudioStream, first_byte: int
+        self,
+        container: av.container.InputContainer,
+        stream: av.AudioStream,
+        first_byte: int,
+        reached: float,
+        damaged: bool,
     ) -> float:
         """The length that the file states, or 0 where FFmpeg only guessed it from the bit rate."""
-        bytes_per_second = (stream.bit_rate or 0) / 8
-        if bytes_per_second and (declared := _declared_size(self._head)) > self._size:
-            return (declared - first_byte) / bytes_per_second
+        present = max(self._size - first_byte, 1)
+        if self._declared > self._size:
+            return reached * (self._declared - first_byte) / present
         stated = self.expected_duration or 0.0
-        if abs(stated * bytes_per_second / max(self._size - first_byte, 1) - 1) < 0.01:
+        if abs(stated * (stream.bit_rate or 0) / 8 / present - 1) < 0.01 and not damaged:
             return 0.0
-        # Matroska counts its length from zero; other containers count it from their first packet.
-        late_start = (container.start_time or 0) / av.time_base if "matroska" in container.format.name else 0
-        return stated - late_start
-
-
-def _declared_size(head: bytes) -> int:
-    """A WAV file's size by its header. FFmpeg ignores it when the file is shorter."""
-    if len(head) < 12 or head[:4] != b"RIFF" or head[8:] != b"WAVE":
-        return 0
-    size = struct.unpack("<I", head[4:8])[0]
-    # Programs that write to a pipe put a placeholder near 2 or 4 GB here.
-    return size + 8 if size < _UNKNOWN_RIFF_SIZE else 0
+        # These count their length from zero; other containers count it from their first packet.
+        from_zero = container.format.name.startswith(("matroska", "ogg"))
+        return stated - from_zero * (container.start_time or 0) / av.time_base
 
 
 def _packets(container: av.container.InputContainer) -> Iterator[av.Packet]:
@@ -142,7 +142,7 @@ class _Track:
         self._kind: tuple[str, int, str] | None = None
         self._queue = av.AudioFifo()
         self._resampler = Resampler(layout)
-        self.seconds = 0.0
+        self.seconds = self.missing = 0.0
 
     def add(self, frame: av.AudioFrame) -> Iterator[np.ndarray]:
         gap = 0.0 if frame.time is None else frame.time - self._origin - self.seconds
@@ -151,6 +151,7 @@ class _Track:
             missing = round(gap * RATE)
             for start in range(0, missing, BLOCK):
                 yield np.zeros((self._layout.nb_channels, min(BLOCK, missing - start)), np.float32)
+            self.missing += missing / RATE if self.seconds else 0
             self.seconds += missing / RATE
         elif abs(gap) > 1:
             # The clock restarted, as it does where two streams were joined.

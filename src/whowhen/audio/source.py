@@ -50,18 +50,30 @@ def open_audio(source: AudioLike, sample_rate: int | None = None, track: int = 1
 
 
 def media_files(folder: Path) -> list[Path]:
-    """The audio and video files under a folder, by suffix, leaving out hidden ones."""
-    found = []
-    for parent, subfolders, names in os.walk(folder):
-        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
-        found += [Path(parent, name) for name in names if not name.startswith(".")]
-    return sorted(path for path in found if path.suffix.lower() in MEDIA_SUFFIXES)
+    """The audio and video files under a folder, by suffix, leaving out hidden ones.
+
+    A subfolder that cannot be read is listed in their place, so that opening it gives the cause.
+    """
+    found, visited = [], set()
+    walk = os.walk(folder, onerror=lambda error: found.append(Path(error.filename)), followlinks=True)
+    for parent, subfolders, names in walk:
+        # Links may lead in a circle.
+        if (place := os.path.realpath(parent)) in visited:
+            subfolders.clear()
+            continue
+        visited.add(place)
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        paths = (Path(parent, name) for name in names if not name.startswith("."))
+        found += [path for path in paths if path.suffix.lower() in MEDIA_SUFFIXES]
+    return sorted(found)
 
 
 def _from_path(path: Path, track: int) -> Audio:
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
+            if stat.S_ISDIR(status.st_mode) and not os.access(path, os.R_OK):
+                raise InputError(f"{path}: is a folder that cannot be read")
             if not stat.S_ISFIFO(status.st_mode):
                 raise InputError(f"{path}: is a {'folder' if path.is_dir() else 'device'}, not an audio file")
             with path.open("rb") as pipe:
@@ -76,7 +88,11 @@ def _from_stream(stream: IO[bytes], track: int) -> Audio:
     """Copy a stream to a nameless temporary file, since containers such as MP4 need seeking."""
     copy = tempfile.TemporaryFile()  # noqa: SIM115
     try:
+        start = stream.tell() if getattr(stream, "seekable", bool)() else None
         shutil.copyfileobj(stream, copy)
+        if start is not None:
+            # So that the same file can be passed again, with another hint.
+            stream.seek(start)
         copy.seek(0)
         digest = hashlib.file_digest(copy, "sha256").digest()
         origin = name.strip("<>") if isinstance(name := getattr(stream, "name", None), str) else "audio"

@@ -55,7 +55,7 @@ def diarize_files(
     """
     diarizer = diarizer or Diarizer()
     jobs = plan(sources, Path(output), formats)
-    labels = None if speech is None else SpeechLabels(Path(speech), by_name=len(jobs) > 1)
+    labels = None if speech is None else SpeechLabels(Path(speech), [job.place for job in jobs])
     settings = digest(VERSION, diarizer.options.for_record(), dict(diarizer.models), voices)
     shares, cancelled = _Shares(len(jobs), progress), threading.Event()
 

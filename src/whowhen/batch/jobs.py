@@ -8,10 +8,12 @@ from pathlib import Path
 
 from whowhen.audio import Audio, media_files, open_audio
 from whowhen.errors import InputError, UsageError
-from whowhen.formats import SUFFIXES, format_of, render
+from whowhen.formats import LABEL_FORMATS, SUFFIXES, format_of, render
 from whowhen.turns import Diarization
 
 Source = Audio | str | os.PathLike[str]
+# With those that people expect and that we do not write, so that they get a message and not a folder.
+_FILE_SUFFIXES = {*map(str.lower, SUFFIXES.values()), *LABEL_FORMATS, ".srt", ".md", ".html"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +29,7 @@ class Job:
         return self.source.origin if isinstance(self.source, Audio) else str(self.source)
 
     def open(self, track: int) -> Audio:
-        if isinstance(self.source, Path) and self.source.is_dir():
+        if isinstance(self.source, Path) and os.path.isdir(self.source) and os.access(self.source, os.R_OK):
             raise InputError(f"{self.source}: holds no audio or video files")
         return open_audio(self.source, track=track)
 
@@ -35,8 +37,11 @@ class Job:
 def plan(sources: Source | Iterable[Source], output: Path, formats: Sequence[str] | None) -> list[Job]:
     """`output` is a folder or, for one recording, may be a file whose suffix names the format."""
     placed = list(_placed([sources] if isinstance(sources, Audio | str | os.PathLike) else sources))
-    if not output.is_dir() and output.suffix.lower() in map(str.lower, SUFFIXES.values()):
-        if len(placed) != 1 or list(formats or [format_of(output)]) != [format_of(output)]:
+    existing = next(path for path in (output, *output.absolute().parents) if os.path.exists(path))
+    if not os.access(existing, os.W_OK):
+        raise InputError(f"{existing}: cannot be written to")
+    if not output.is_dir() and output.suffix.lower() in _FILE_SUFFIXES:
+        if len(placed) != 1 or set(formats or ()) - {format_of(output)}:
             raise UsageError(f"{output}: a file holds one recording in its own format; name a folder")
         return [Job(*placed[0], {format_of(output): output})]
     if output.exists() and not output.is_dir():
@@ -63,7 +68,7 @@ def _placed(sources: Iterable[Source]) -> Iterator[tuple[Audio | Path, Path]]:
     for source in sources:
         if isinstance(source, Audio):
             yield source, Path(source.name)
-        elif (path := Path(source)).is_dir() and (files := media_files(path)):
+        elif os.path.isdir(path := Path(source)) and (files := media_files(path)) not in ([], [path]):
             yield from ((file, file.relative_to(path).with_suffix("")) for file in files)
         else:
             yield path, Path(path.stem)

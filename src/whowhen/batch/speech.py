@@ -1,5 +1,7 @@
 """Finding each recording's reference speech regions."""
 
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,15 +10,18 @@ from whowhen.errors import InputError
 from whowhen.formats import LABEL_FORMATS, read, read_all
 from whowhen.formats.text import token
 
+_SHARED_NAME = "; recordings of one name need label files in matching subfolders"
+
 
 class SpeechLabels:
     """A folder with a label file for each recording, or one file for all.
 
-    With `by_name`, even a file of one recording serves only the recording of that name.
+    `places` are the recordings' subfolders and names. A name alone must pick out one of them.
     """
 
-    def __init__(self, path: Path, by_name: bool) -> None:
-        self._path, self._by_name = path, by_name
+    def __init__(self, path: Path, places: Sequence[Path]) -> None:
+        self._path, self._names = path, Counter(token(place.name) for place in places)
+        self._single = len(places) == 1
         self._recordings = None if path.is_dir() else read_all(path)
         self._files = {
             (file.parent / file.stem, file.suffix.lower()): file
@@ -24,15 +29,17 @@ class SpeechLabels:
         }
 
     def regions(self, place: Path) -> np.ndarray:
-        """`place` is the recording's subfolders and name."""
         name = place.name
+        unique = self._names[token(name)] == 1
         if self._recordings is None:
-            for stem in (self._path / place, self._path / name):
+            for stem in (self._path / place, self._path / name)[: 1 + unique]:
                 for suffix in LABEL_FORMATS:
                     if file := self._files.get((stem, suffix)):
                         return read(file, name).speech()
-        elif len(self._recordings) == 1 and not self._by_name:
+        elif len(self._recordings) == 1 and self._single:
             return next(iter(self._recordings.values())).speech()
-        elif (found := self._recordings.get(name, self._recordings.get(token(name)))) is not None:
+        elif unique and (found := self._recordings.get(name, self._recordings.get(token(name)))) is not None:
             return found.speech()
-        raise InputError(f"{self._path}: holds no speech regions for {name!r}")
+        raise InputError(
+            f"{self._path}: holds no speech regions for {place.as_posix()!r}" + _SHARED_NAME * (not unique)
+        )

@@ -28,7 +28,16 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # OpenVINO does without its model converter, which is most of its import time.
     sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
-    sys.exit(run(sys.argv[1:]))
+    try:
+        status = run(sys.argv[1:])
+        sys.stdout.flush()
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError):
+            print(f"whowhen: {error.filename or 'output'}: {error.strerror or error}", file=sys.stderr)
+        # Or Python would try the rest of the output again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 1
+    sys.exit(status)
 
 
 def run(arguments: list[str]) -> int:

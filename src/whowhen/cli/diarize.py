@@ -1,5 +1,6 @@
 """`whowhen diarize`."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -62,11 +63,12 @@ def diarize(
     paths = [*(audio or ()), *[EXAMPLE] * example]
     formats = format_names.lower().replace(",", " ").split() if format_names else None
     check_formats(formats or ())
+    output = None if str(output) == "-" else output
     if not paths:
         raise UsageError("name an audio file, or try --example")
     if voices and "json" not in (formats or [output.suffix[1:].lower() if output else ""]):
         raise UsageError("only JSON holds voice vectors; add --format json")
-    if output is None and not mics and (len(paths) > 1 or paths[0].is_dir()):
+    if output is None and not mics and (len(paths) > 1 or os.path.isdir(paths[0])):
         raise UsageError("several recordings need a folder for their results: add -o DIR")
     if output is None and len(formats or ()) > 1:
         raise UsageError("several formats need a folder for their files: add -o DIR")
@@ -101,7 +103,8 @@ def _sources(paths: list[Path], mics: bool, track: int) -> list[Audio | Path]:
 def _print(
     audio: Audio, diarizer: Diarizer, speech: Path | None, formats: list[str] | None, voices: bool
 ) -> int:
-    regions = SpeechLabels(speech, by_name=False).regions(Path(audio.name)) if speech else None
+    place = Path(audio.name)
+    regions = SpeechLabels(speech, [place]).regions(place) if speech else None
     with progress_bar() as draw:
         result = diarizer(audio, speech=regions, progress=lambda share: draw(share, audio.name))
     _report(Outcome(audio.origin, notes=result.notes))

@@ -52,7 +52,7 @@ def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
 
 
 _METAVARS: dict[Any, str] = {int: "N", float: "SECONDS", str: "MODEL"}
-_SET_HELP = "Set any option, such as neural.threshold=0.6. An empty value unsets it."
+_SET_HELP = "Set any option, such as neural.threshold=0.6. An empty value restores its default."
 
 
 def _flag(name: str) -> inspect.Parameter:

@@ -124,7 +124,7 @@ def _first_line(error: Exception) -> str:
 
 def parse_system(text: str, threads: int | None = None, timeout: float | None = None) -> System:
     """A system from `[NAME=]SPEC`, as `whowhen compare --help` describes."""
-    named = None if os.path.exists(text) else re.fullmatch(r"([^=:]+)=(.+)", text, re.DOTALL)  # noqa: PTH110
+    named = None if os.path.exists(text) else re.fullmatch(r"([^=:]+)=(.+)", text, re.DOTALL)
     name, spec = named.groups() if named else (None, text)
     kind, colon, rest = spec.partition(":")
     if colon and kind == "command":
@@ -142,7 +142,7 @@ def parse_system(text: str, threads: int | None = None, timeout: float | None = 
         if kind in engines:
             return engine(name or spec, **changes | {"engine": kind})
         return engine(name or Path(kind).stem, kind, **changes)
-    if not os.path.exists(spec):  # noqa: PTH110
+    if not os.path.exists(spec):
         raise UsageError(
             f"{spec}: is no file, folder, engine ({', '.join(engines)}), 'command:' or 'pyannote:'"
         )

@@ -8,7 +8,9 @@ import numpy as np
 @dataclass(frozen=True)
 class Calibration:
     threshold: float
-    """Two speakers who both say a lot are one voice above this similarity."""
+    """In a long dialogue, two groups with much speech are one voice above this similarity."""
+    rise: float
+    """How far the threshold rises in a short recording, or one with many speakers."""
     leniency: float
     """How far the threshold falls for a speaker who says little; see `merged_alike`."""
     half_seconds: float

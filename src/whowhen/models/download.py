@@ -23,7 +23,7 @@ def download(url: str, path: Path, size: int, sha256: str, hurry: bool = False) 
     host = urlsplit(url).hostname
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(path.with_name(f".{path.name}.lock")):
+        with _locked(path, hurry):
             if path.exists() and sha256_of(path) == sha256:
                 return
             _receive(url, part, size, hurry)
@@ -35,6 +35,15 @@ def download(url: str, path: Path, size: int, sha256: str, hurry: bool = False) 
         raise ModelError(f"{path.name}: cannot be downloaded from {host}: {_cause(error)}") from None
     except OSError as error:
         raise ModelError(f"{path}: cannot be written: {error.strerror}") from None
+
+
+def _locked(path: Path, hurry: bool) -> filelock.AcquireReturnProxy:
+    lock = filelock.FileLock(path.with_name(f".{path.name}.lock"))
+    try:
+        return lock.acquire(timeout=1)
+    except filelock.Timeout:
+        _log.info("waiting for another process to download %s", path.name)
+        return lock.acquire(timeout=_HURRIED_SECONDS if hurry else -1)
 
 
 def _receive(url: str, part: Path, size: int, hurry: bool) -> None:

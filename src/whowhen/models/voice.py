@@ -27,6 +27,8 @@ class VoiceModel(Protocol):
     identity: ModelId
     calibration: Calibration
     dimensions: int
+    costly: bool
+    """Whether it takes longer than the segmenter, so that hearing less is worth some accuracy."""
 
     def room(self, frames: int) -> float:
         """The share of one `embed` call that a piece takes up."""

@@ -24,6 +24,8 @@ _FRAMES_PER_CALL = 3000
 class VoiceFile:
     """Its graph takes (batch, frames, 80) log-mel energies less their overall mean, and gives (batch, n)."""
 
+    costly = False
+
     def __init__(self, path: Path, runtime: Runtime, name: str | None = None) -> None:
         content = read_model(path)
         self.identity = ModelId(name or path.name, hashlib.sha256(content).hexdigest())

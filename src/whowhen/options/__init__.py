@@ -76,6 +76,12 @@ class Options(Section):
             raise ValueError(f"speakers ({self.speakers}) lies outside min_speakers and max_speakers")
         return self
 
+    @model_validator(mode="after")
+    def _device_suits_engine(self) -> Self:
+        if self.engine == "gmm" and self.device not in ("auto", "cpu"):
+            raise ValueError(f"the gmm engine runs on the CPU alone, not on {self.device}")
+        return self
+
     @property
     def speaker_range(self) -> tuple[int, int]:
         """The fewest and the most speakers that the hints allow."""
@@ -91,7 +97,10 @@ class Options(Section):
         return flatten(self.model_dump())
 
     def changed(self, changes: Mapping[str, Any]) -> "Options":
-        """A copy with new values, given by key or in nested sections. Text is converted to each type."""
+        """A copy with new values, given by key or in nested sections. Text is converted to each type.
+
+        None restores a default.
+        """
         if not changes:
             return self
         values = self.model_dump()
@@ -102,6 +111,7 @@ class Options(Section):
                 raise UsageError(f"no option is called {key!r}" + "".join(f"; try {k!r}" for k in near))
             if isinstance(value, str) and get_origin(known[key].annotation) is Literal:
                 value = value.lower()
+            value = known[key].default if value is None else value
             section, _, name = key.rpartition(".")
             (values[section] if section else values)[name] = value
         try:

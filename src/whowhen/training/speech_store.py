@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -20,7 +21,7 @@ class SpeechStore:
     """Each speaker's trimmed clips, end to end. A clip that cannot be read is reported and left out."""
 
     def __init__(self, voices: Sequence[Voice], folder: Path, progress: Callable[[float], object]) -> None:
-        listing = [(voice.name, clip.name, clip.stat().st_size) for voice in voices for clip in voice.clips]
+        listing = [(voice.name, clip.name, _size(clip)) for voice in voices for clip in voice.clips]
         self.checksum = hashlib.sha256(repr(listing).encode()).hexdigest()
         self._path = folder / f"speech-{self.checksum[:12]}.pcm"
         index = self._path.with_suffix(".npy")
@@ -53,6 +54,10 @@ class SpeechStore:
         if len(samples) < length:
             samples = np.concatenate([samples, np.resize(own, length - len(samples))])
         return samples.astype(np.float32) / _FULL_SCALE
+
+
+def _size(clip: Path) -> int:
+    return clip.stat().st_size if os.path.exists(clip) else 0
 
 
 def _decode(voices: Sequence[Voice], path: Path, progress: Callable[[float], object]) -> np.ndarray:

@@ -8,8 +8,9 @@ from whowhen.algorithms.clustering import unit
 from whowhen.models.calibration import Calibration
 
 # Where the threshold lies, from the similarity of strangers to that of one voice.
-_THRESHOLD_PLACE = 0.8
-_LENIENCY, _ADAPTATION = 0.8, 0.2
+_THRESHOLD_PLACE = 0.84
+# Pairs of pieces cannot show these. They, and the place above, were chosen by DER with the compact model.
+_FIXED = {"rise": 0.15, "leniency": 1.2, "adaptation": 0.1}
 
 
 def equal_error_rate(similarity: np.ndarray, same: np.ndarray) -> float:
@@ -41,7 +42,6 @@ def calibrate(embed: Callable[[np.ndarray], np.ndarray], pairs: np.ndarray) -> t
     own, strangers = scaled[same].mean(), scaled[~same].mean()
     threshold = strangers + _THRESHOLD_PLACE * (own - strangers)
     sharpness = np.clip((own - strangers) / ((scaled[same].var() + scaled[~same].var()) / 2), 5, 30)
-    values = (
-        round(float(value), 3) for value in (threshold, _LENIENCY, half_seconds, sharpness, _ADAPTATION)
-    )
-    return Calibration(*values), equal_error_rate(long, same)
+    measured = (round(float(value), 3) for value in (threshold, half_seconds, sharpness))
+    fields = dict(zip(("threshold", "half_seconds", "sharpness"), measured, strict=True))
+    return Calibration(**fields, **_FIXED), equal_error_rate(long, same)

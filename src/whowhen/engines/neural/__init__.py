@@ -39,6 +39,8 @@ class NeuralEngine:
     def analyse(self, audio: Audio, speech: np.ndarray | None, progress: Progress) -> Findings:
         options = self._options
         source, pace = front_end(audio, options), PRESETS[options.preset]
+        if not self._voice_model.costly:
+            pace = replace(pace, heard=pace.span)
         return listen(source, speech, self._segmenter, self._voice_model, pace, options.workers, progress)
 
     def assign(self, analysis: Findings, options: Options) -> Diarization:

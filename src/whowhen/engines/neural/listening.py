@@ -13,7 +13,7 @@ from whowhen.engines import Progress
 from whowhen.engines.front_end import FrontEnd
 from whowhen.engines.neural.cutting import FRAME_SECONDS, Cutter, Pace, Piece
 from whowhen.engines.neural.links import links_between, slots_of
-from whowhen.engines.neural.windows import Batch, batches
+from whowhen.engines.neural.windows import Batch, batches, lifted
 from whowhen.engines.parallel import in_order
 from whowhen.models.segmentation import Segmenter
 from whowhen.models.voice import VoiceModel
@@ -62,7 +62,7 @@ def listen(
 
     def embed(pack: list[Piece]) -> tuple[list[int], list[float], np.ndarray]:
         with cores:
-            features = [log_mel(piece.samples) for piece in pack]
+            features = [log_mel(lifted(piece.samples)) for piece in pack]
             seconds = [len(frames) * HOP / RATE for frames in features]
             return [piece.span for piece in pack], seconds, voice_model.embed(features)
 

@@ -18,6 +18,7 @@ from whowhen.models.calibration import Calibration
 
 # Shorter pieces get labels, but have no say in who the speakers are.
 _ANCHOR_SECONDS = 0.8
+_SHORT_TO_LONG_SECONDS, _FEW_TO_MANY_SPEAKERS = (100, 300), (2, 4)
 # The more speech, the more chances for a cough or a laugh to look like a person.
 _LEAST_SHARE, _ALWAYS_ENOUGH_SECONDS = 0.2, 4.0
 # Log-odds for the speakers whom the segmenter hears as the same voice, and as another.
@@ -101,12 +102,29 @@ def _groups(evidence: Evidence, calibration: Calibration) -> np.ndarray:
     heard = evidence.heard[anchors]
     # Lengthened, so that dot products estimate what long stretches of the same voices would give.
     vectors = evidence.vectors[anchors] / calibration.reliability(heard)[:, None]
-    labels = linkage_in_blocks(vectors, heard, calibration.threshold)
-    labels = merged_alike(vectors, heard, labels, calibration.threshold, calibration.leniency)
+
+    def clustered(threshold: float) -> np.ndarray:
+        labels = linkage_in_blocks(vectors, heard, threshold)
+        return merged_alike(vectors, heard, labels, threshold, calibration.leniency)
+
+    labels = clustered(calibration.threshold)
+    if rise := calibration.rise * _need_for_care(group_sums(evidence.seconds[anchors], labels)):
+        labels = clustered(calibration.threshold + rise)
     seconds = group_sums(evidence.seconds[anchors], labels)
     enough = seconds >= min(_LEAST_SHARE * np.sqrt(seconds.sum()), _ALWAYS_ENOUGH_SECONDS, seconds.max())
     groups[anchors] = np.where(enough, np.cumsum(enough) - 1, -1)[labels]
     return groups
+
+
+def _need_for_care(seconds: np.ndarray) -> float:
+    """From 0 to 1, given each speaker's seconds in a first clustering: whether to ask for more similarity.
+
+    In a short recording a voice has varied less, and among many people two are likelier to sound alike.
+    """
+    shares = seconds / seconds.sum()
+    shortness = np.interp(np.log(seconds.sum()), np.log(_SHORT_TO_LONG_SECONDS), [1, 0])
+    crowding = np.interp(-shares @ np.log(shares), np.log(_FEW_TO_MANY_SPEAKERS), [0, 1])
+    return float(max(shortness, crowding))
 
 
 def _labelled(

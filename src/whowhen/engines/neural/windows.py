@@ -9,6 +9,13 @@ from whowhen.models.segmentation import HOP, WINDOW
 
 # The segmenter's recurrent layers are twice as fast on eight windows as on one.
 _BATCH = 8
+_LEAST_PEAK, _NOTHING = 0.1, 1e-7
+
+
+def lifted(sound: np.ndarray) -> np.ndarray:
+    """Very quiet sound, made loud enough to clear the small constants inside both networks."""
+    peak = max(sound.max(), -sound.min())
+    return sound * (_LEAST_PEAK / peak) if _NOTHING < peak < _LEAST_PEAK else sound
 
 
 class Batch(NamedTuple):
@@ -24,7 +31,7 @@ class Batch(NamedTuple):
         windows = np.zeros((len(self.firsts), WINDOW), np.float32)
         for window, first in zip(windows, self.firsts, strict=True):
             sound = self.samples[(first - self.firsts[0]) * HOP :][:WINDOW]
-            window[: len(sound)] = sound
+            window[: len(sound)] = lifted(sound)
         return windows
 
 
