@@ -17,16 +17,15 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
+from measuring import ten_minutes
 from senko_runner import Senko
 
 import whowhen
-from whowhen.audio import RATE, open_audio
+from whowhen.audio import RATE
 from whowhen.audio.encode import write_audio
 from whowhen.synthesis.meeting import simulate_meeting
 from whowhen.synthesis.mixer import Style, mix_voices
 from whowhen.synthesis.voices import find_voices
-
-TEN_MINUTES = ("web_interview", "vox_akthc", "ami_ES2004a_0750", "vox_abjxc")
 
 
 def speeds(path: Path, threads: int) -> np.ndarray:
@@ -46,8 +45,7 @@ def main() -> None:
     arguments = parser.parse_args()
     data = Path(os.environ["WHOWHEN_DATA"])
     talk = mix_voices(find_voices(data / "voices" / "test"), 4, 0, Style(seconds=60 * arguments.minutes))
-    sources = [path for name in TEN_MINUTES for path in data.glob(f"real/{name}.*") if path.suffix != ".rttm"]
-    joined = np.concatenate([open_audio(path).mono() for path in sources])
+    joined = ten_minutes(data)
     with tempfile.TemporaryDirectory() as folder, Senko() if arguments.senko else nullcontext() as senko:
         meeting, wav = Path(folder, "meeting.flac"), Path(folder, "joined.wav")
         simulate_meeting(talk, "circle", 0, rt60=0.4).save(meeting)

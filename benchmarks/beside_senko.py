@@ -11,7 +11,17 @@ from pathlib import Path
 
 import numpy as np
 import senko_runner
-from measuring import WHOWHEN, cost_of, diarizer_for, flags_for, labelled, pooled, prepare, seconds_for
+from measuring import (
+    WHOWHEN,
+    cost_of,
+    diarizer_for,
+    flags_for,
+    labelled,
+    pooled,
+    prepare,
+    seconds_for,
+    ten_minutes,
+)
 from senko_runner import CACHE, Senko
 
 from whowhen import Diarization, Turn
@@ -20,7 +30,6 @@ from whowhen.audio.encode import write_audio
 from whowhen.evaluation.metrics import Protocol, score
 
 SYSTEMS = ["default", "preset=fast", "preset=accurate", "voice_model=compact", "engine=gmm"]
-JOINED = ["web_interview", "vox_akthc", "ami_ES2004a_0750", "vox_abjxc"]
 
 
 def as_wav(name: str, samples: np.ndarray) -> Path:
@@ -81,7 +90,7 @@ def main() -> None:
     parser.add_argument("--only", choices=["speed", "accuracy"])
     arguments = parser.parse_args()
     data = prepare()
-    samples = np.concatenate([open_audio(data / "real" / f"{name}.flac").mono() for name in JOINED])
+    samples = ten_minutes(data)
     long, short = as_wav("joined", samples), as_wav("clip", samples[: 30 * RATE])
     diarizers = {system: diarizer_for(system) for system in arguments.systems}
     with Senko() as senko:

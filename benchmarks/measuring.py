@@ -9,10 +9,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from senko_runner import CACHE, QUIET
 
 import whowhen
-from whowhen.audio import media_files
+from whowhen.audio import media_files, open_audio
 from whowhen.cli.option_flags import parse_settings
 from whowhen.evaluation.tally import Tally
 
@@ -41,6 +42,12 @@ def prepare() -> Path:
     flags = [flag for flag in ("avx512_bf16", "amx_bf16", "avx512_vnni", "avx_vnni") if flag in details]
     print(*(names[:1] or [platform.processor()]), *flags, f"{whowhen.Options().workers} threads", sep=", ")
     return Path(os.environ["WHOWHEN_DATA"])
+
+
+def ten_minutes(data: Path) -> np.ndarray:
+    """The real speech on which every ratio to senko's speed is taken."""
+    names = ("web_interview", "vox_akthc", "ami_ES2004a_0750", "vox_abjxc")
+    return np.concatenate([open_audio(data / "real" / f"{name}.flac").mono() for name in names])
 
 
 def labelled(folder: Path) -> list[tuple[Path, whowhen.Diarization]]:

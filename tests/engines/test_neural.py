@@ -130,7 +130,7 @@ def test_speech_is_embedded_once_silence_never_and_a_hint_not_again(models, two,
     )
     diarizer, samples = whowhen.Diarizer(), np.pad(open_audio(two).mono(), (0, 60 * RATE))
     speech = np.diff(diarizer(samples, sample_rate=RATE).speech()).sum()
-    assert 0.5 * speech < (heard := sum(frames) / 100) < 1.1 * speech
+    assert 0.4 * speech < (heard := sum(frames) / 100) < 1.1 * speech
     assert len(diarizer(samples, sample_rate=RATE, speakers=3).speakers) == 3
     assert sum(frames) / 100 == heard
 

@@ -37,9 +37,14 @@ class VoiceModel(Protocol):
         """A vector for each (frames, 80) log-mel piece. Their `room` may add up to 1 at most."""
 
 
+def resolved(choice: str) -> str:
+    """The choice, with `auto` replaced by a model's name."""
+    if choice != "auto":
+        return choice
+    return "campplus" if _campplus_at_hand() else "compact"
+
+
 def load_voice_model(choice: str, runtime: Runtime) -> VoiceModel:
-    if choice == "auto":
-        choice = "campplus" if _campplus_at_hand() else "compact"
     if choice == "campplus":
         return CamPlusPlus(store.obtain(store.CAMPPLUS), runtime)
     if choice == "compact":

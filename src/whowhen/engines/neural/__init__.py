@@ -15,15 +15,16 @@ from whowhen.engines.neural.cutting import Pace, frame_edges
 from whowhen.engines.neural.drawing import draw_turns
 from whowhen.engines.neural.listening import Findings, listen
 from whowhen.engines.neural.speakers import Evidence, find_speakers
+from whowhen.models import store
 from whowhen.models.runtime import choose_runtime
 from whowhen.models.segmentation import Segmenter
-from whowhen.models.voice import load_voice_model
+from whowhen.models.voice import load_voice_model, resolved
 from whowhen.options import Options
 from whowhen.turns import Diarization
 
 PRESETS = {
     "fast": Pace(step=9.5, span=3.2, heard=1.2),
-    "balanced": Pace(step=5.0, span=3.2, heard=3.2),
+    "balanced": Pace(step=5.0, span=3.2, heard=2.0),
     "accurate": Pace(step=2.0, span=3.2, heard=3.2),
 }
 
@@ -31,9 +32,15 @@ PRESETS = {
 class NeuralEngine:
     def __init__(self, options: Options) -> None:
         self._options = options
-        runtime = choose_runtime(options.device, options.precision, options.workers)
+        if not options.segmentation and not store.locate(store.SEGMENTATION):
+            # Nothing works without it, so a failure is told before anything about the voice model.
+            store.fetch(store.SEGMENTATION)
+        voice_model = resolved(options.voice_model)
+        # A weaker model has more close calls, and bf16's rounding tips some of them.
+        exact = options.precision == "auto" and voice_model != "campplus"
+        runtime = choose_runtime(options.device, "fp32" if exact else options.precision, options.workers)
         self._segmenter = Segmenter(Path(options.segmentation) if options.segmentation else None, runtime)
-        self._voice_model = load_voice_model(options.voice_model, runtime)
+        self._voice_model = load_voice_model(voice_model, runtime)
         self.models = {"segmentation": self._segmenter.identity, "voice": self._voice_model.identity}
 
     def analyse(self, audio: Audio, speech: np.ndarray | None, progress: Progress) -> Findings:
