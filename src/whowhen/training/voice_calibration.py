@@ -10,7 +10,7 @@ from whowhen.models.calibration import Calibration
 # Where the threshold lies, from the similarity of strangers to that of one voice.
 _THRESHOLD_PLACE = 0.84
 # Pairs of pieces cannot show these. They, and the place above, were chosen by DER with the compact model.
-_FIXED = {"rise": 0.15, "leniency": 1.2, "adaptation": 0.1}
+_FIXED = {"rise": 0.2, "leniency": 1.3, "adaptation": 0.1}
 
 
 def equal_error_rate(similarity: np.ndarray, same: np.ndarray) -> float:

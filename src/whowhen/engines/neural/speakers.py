@@ -18,7 +18,7 @@ from whowhen.models.calibration import Calibration
 
 # Shorter pieces get labels, but have no say in who the speakers are.
 _ANCHOR_SECONDS = 0.8
-_SHORT_TO_LONG_SECONDS, _FEW_TO_MANY_SPEAKERS = (100, 300), (2, 4)
+_SHORT_TO_LONG_SECONDS, _FEW_TO_MANY_SPEAKERS = (50, 100), (2.5, 5)
 # The more speech, the more chances for a cough or a laugh to look like a person.
 _LEAST_SHARE, _ALWAYS_ENOUGH_SECONDS = 0.2, 4.0
 # Log-odds for the speakers whom the segmenter hears as the same voice, and as another.
