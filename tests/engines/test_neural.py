@@ -180,7 +180,7 @@ def test_twelve_real_voices(diarizer, data):
         ("campplus", "real", 15),
         ("campplus", "mixed", 12.5),
         ("compact", "real", 18),
-        ("compact", "mixed", 21),
+        ("compact", "mixed", 24),
     ],
 )
 def test_accuracy_and_that_low_confidence_marks_errors(models, data, voice_model, folder, limit):

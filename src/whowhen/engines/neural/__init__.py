@@ -36,7 +36,7 @@ class NeuralEngine:
             # Nothing works without it, so a failure is told before anything about the voice model.
             store.fetch(store.SEGMENTATION)
         voice_model = resolved(options.voice_model)
-        # A weaker model has more close calls, and bf16's rounding tips some of them.
+        # A weaker model has more close calls, and bf16's rounding can tip one.
         exact = options.precision == "auto" and voice_model != "campplus"
         runtime = choose_runtime(options.device, "fp32" if exact else options.precision, options.workers)
         self._segmenter = Segmenter(Path(options.segmentation) if options.segmentation else None, runtime)
