@@ -24,6 +24,7 @@ _GRAPH_VERSION = 2
 
 class Segmenter:
     def __init__(self, path: Path | None, runtime: Runtime) -> None:
+        own = path is not None
         if path is None:
             path = store.obtain(store.SEGMENTATION)
             self.identity = ModelId(store.SEGMENTATION.name, store.SEGMENTATION.sha256)
@@ -35,14 +36,16 @@ class Segmenter:
 
             return prepared(parse_onnx(path, read_model(path)), WINDOW).SerializeToString()
 
-        self._unfit = ModelError(f"{path}: is not a segmentation model from 10 s of audio to 589 x 7 classes")
+        unfit = ModelError(f"{path}: is not a segmentation model from 10 s of audio to 589 x 7 classes")
         try:
             self._network = runtime.load(f"segmentation{_GRAPH_VERSION}", self.identity.sha256, build)
+            if own and self._network(np.ones((1, 1, WINDOW), np.float32)).shape != (1, FRAMES, 7):
+                raise unfit
         except WhowhenError:
             raise
         except Exception as error:
             # ONNX Runtime's errors share no narrower base.
-            raise self._unfit from error
+            raise unfit from error
 
     def __call__(self, windows: np.ndarray) -> np.ndarray:
         """(n, WINDOW) samples to (n, FRAMES, 7) probabilities of the classes in SPEAKERS_OF_CLASS."""
@@ -50,7 +53,5 @@ class Segmenter:
         probabilities[..., 0] = 1
         if (sounding := np.ptp(windows, axis=1) > 0).any():
             scores = self._network(windows[:, None] if sounding.all() else windows[sounding, None])
-            if scores.shape[1:] != probabilities.shape[1:]:
-                raise self._unfit
             probabilities[sounding] = np.exp(scores)
         return probabilities
