@@ -143,6 +143,12 @@ def test_an_unfinished_download_is_incomplete_and_a_late_start_is_not(samples, t
     assert late.mono().any() and late.complete
 
 
+def test_tags_in_any_encoding(samples, tmp_path):
+    write_audio(tmp_path / "a.wav", samples)
+    content, tag = (tmp_path / "a.wav").read_bytes(), b"LIST\x10\0\0\0INFOINAM\x04\0\0\0\xe9t\xe9\0"
+    assert len(open_audio(content[:36] + tag + content[36:]).mono()) == len(samples)
+
+
 def test_linked_folders_are_searched_once(tmp_path):
     write_audio(tmp_path / "elsewhere" / "a.wav", np.zeros(10))
     (tmp_path / "in").mkdir()

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import IO
+from typing import IO, Any
 
 import av
 import av.container
@@ -16,6 +16,8 @@ from whowhen.errors import InputError
 
 # FFmpeg gets an open file and no protocol, so a playlist can reach neither another file nor a URL.
 _NO_PROTOCOLS = {"protocol_whitelist": "none"}
+# Before release 19, PyAV refuses a file whose tags are not UTF-8, unless told otherwise.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 # Seconds. A smaller jump between timestamps is rounding; a larger one is a broken clock.
 _GAP_RANGE = (0.04, 3600.0)
 _SHORTFALL = 0.5
@@ -35,8 +37,8 @@ class MediaAudio(Audio):
         self._opener, self._fingerprint, self._track, self.origin = opener, fingerprint, track, origin
         with self._container() as (container, stream):
             duration = container.duration / av.time_base if container.duration else None
-            self.sample_rate = stream.rate
-            super().__init__(name, origin, stream.layout.nb_channels, duration)
+            self.sample_rate = stream.codec_context.rate
+            super().__init__(name, origin, stream.codec_context.layout.nb_channels, duration)
 
     def fingerprint(self) -> Hashable:
         return self._fingerprint, self._track, self.name
@@ -52,7 +54,7 @@ class MediaAudio(Audio):
                 stale = outgrew_header(file, self._declared, self._size)
                 options = _NO_PROTOCOLS | ({"ignore_length": "1"} if stale else {})
                 file.seek(0)
-                with av.open(file, "r", container_options=options, metadata_errors="ignore") as found:
+                with av.open(file, "r", container_options=options, **_ANY_TAGS) as found:
                     yield found, self._chosen_stream(found)
         except av.FFmpegError as error:
             cause = f"is not audio that can be decoded, or is cut short ({error.strerror})"
@@ -67,16 +69,17 @@ class MediaAudio(Audio):
         if self._track > len(tracks):
             raise InputError(f"{self.origin}: has no audio track {self._track}, only {len(tracks)}")
         stream = tracks[self._track - 1]
-        if stream.codec_context is None or not stream.rate or not stream.layout.nb_channels:
+        codec = stream.codec_context
+        if codec is None or not codec.rate or not codec.layout.nb_channels:
             raise InputError(f"{self.origin}: is not audio that can be decoded")
-        if stream.rate not in SAMPLE_RATES:
-            raise InputError(f"{self.origin}: a sample rate of {stream.rate} Hz is outside 1,000 to 768,000")
+        if codec.rate not in SAMPLE_RATES:
+            raise InputError(f"{self.origin}: a sample rate of {codec.rate} Hz is outside 1,000 to 768,000")
         return stream
 
     def _pieces(self) -> Iterator[np.ndarray]:
         with self._container() as (container, stream):
             origin = (container.start_time or 0) / av.time_base
-            track = _Track(stream.layout, origin)
+            track = _Track(stream.codec_context.layout, origin)
             damaged, first_byte, others_end = 0, None, 0.0
             for packet in _packets(container):
                 if packet.stream is not stream:
@@ -118,7 +121,7 @@ class MediaAudio(Audio):
         if self._declared > self._size:
             return reached * (self._declared - first_byte) / present
         stated = self.expected_duration or 0.0
-        if abs(stated * (stream.bit_rate or 0) / 8 / present - 1) < 0.01 and not damaged:
+        if abs(stated * (stream.codec_context.bit_rate or 0) / 8 / present - 1) < 0.01 and not damaged:
             return 0.0
         # These count their length from zero; other containers count it from their first packet.
         from_zero = container.format.name.startswith(("matroska", "ogg"))
