@@ -8,8 +8,7 @@ from pathlib import Path
 
 from whowhen.audio import Audio, media_files, open_audio
 from whowhen.errors import InputError, UsageError
-from whowhen.formats import LABEL_FORMATS, SUFFIXES, format_of, render
-from whowhen.turns import Diarization
+from whowhen.formats import LABEL_FORMATS, SUFFIXES, check_formats, format_of
 
 Source = Audio | str | os.PathLike[str]
 # With those that people expect and that we do not write, so that they get a message and not a folder.
@@ -57,11 +56,6 @@ def plan(sources: Source | Iterable[Source], output: Path, formats: Sequence[str
             target = next(iter(job.targets.values()))
             raise UsageError(f"{other.origin} and {job.origin} would both be written to {target}")
     return list(jobs.values())
-
-
-def check_formats(formats: Iterable[str]) -> None:
-    for name in formats:
-        render(Diarization(), name)
 
 
 def _placed(sources: Iterable[Source]) -> Iterator[tuple[Audio | Path, Path]]:

@@ -9,13 +9,12 @@ import typer
 
 from whowhen.audio import Audio, open_audio
 from whowhen.batch import Outcome, diarize_files
-from whowhen.batch.jobs import check_formats
 from whowhen.batch.speech import SpeechLabels
 from whowhen.cli.console import new_app, notice, print_utf8, printable, progress_bar
 from whowhen.cli.option_flags import with_option_flags
 from whowhen.diarizer import Diarizer
 from whowhen.errors import UsageError
-from whowhen.formats import SUFFIXES, render
+from whowhen.formats import SUFFIXES, check_formats, render
 from whowhen.options.config import Config
 from whowhen.timeline import clock
 from whowhen.turns import Diarization

@@ -3,7 +3,7 @@
 import gc
 import importlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -73,10 +73,15 @@ def read(path: PathLike, name: str | None = None) -> Diarization:
     raise InputError(f"{path}: none of its {len(recordings)} recordings is called {name!r}")
 
 
+def check_formats(format_names: Iterable[str]) -> None:
+    for format_name in format_names:
+        if format_name not in SUFFIXES:
+            raise UsageError(f"no format is called {format_name!r}; there are {', '.join(SUFFIXES)}")
+
+
 def render(result: Diarization, format_name: str, voices: bool = False) -> str:
     """A result as text. Only JSON can hold the voice vectors, and does so only with `voices`."""
-    if format_name not in SUFFIXES:
-        raise UsageError(f"no format is called {format_name!r}; there are {', '.join(SUFFIXES)}")
+    check_formats([format_name])
     module = importlib.import_module(f"{__name__}.{format_name}")
     return module.render(result, voices) if format_name == "json" else module.render(result)
 

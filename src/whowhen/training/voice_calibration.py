@@ -42,6 +42,6 @@ def calibrate(embed: Callable[[np.ndarray], np.ndarray], pairs: np.ndarray) -> t
     own, strangers = scaled[same].mean(), scaled[~same].mean()
     threshold = strangers + _THRESHOLD_PLACE * (own - strangers)
     sharpness = np.clip((own - strangers) / ((scaled[same].var() + scaled[~same].var()) / 2), 5, 30)
-    measured = (round(float(value), 3) for value in (threshold, half_seconds, sharpness))
-    fields = dict(zip(("threshold", "half_seconds", "sharpness"), measured, strict=True))
+    measured = {"threshold": threshold, "half_seconds": half_seconds, "sharpness": sharpness}
+    fields = {name: round(float(value), 3) for name, value in measured.items()}
     return Calibration(**fields, **_FIXED), equal_error_rate(long, same)

@@ -66,8 +66,7 @@ class NeuralEngine:
         )
         labelling = find_speakers(replace(evidence, vectors=vectors), calibration, *options.speaker_range)
         turns, exclusive = draw_turns(analysis, labelling, options.neural)
-        weights = analysis.heard * np.where(evidence.alone, 1, np.float32(1e-3))
-        voices = unit(group_sums(analysis.vectors * weights[:, None], labelling.labels))
+        voices = unit(group_sums(analysis.vectors * evidence.say[:, None], labelling.labels))
         return Diarization(
             turns,
             exclusive_turns=exclusive,

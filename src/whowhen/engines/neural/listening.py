@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from whowhen.algorithms.clustering import unit
 from whowhen.algorithms.filterbank import HOP, frame_count, log_mel
 from whowhen.algorithms.labelling import Links
 from whowhen.audio import RATE
@@ -78,10 +79,7 @@ def listen(
     vectors = np.zeros((len(cutter.spans), voice_model.dimensions), np.float32)
     heard = np.zeros(len(cutter.spans), np.float32)
     for spans, seconds, raw in embedded:
-        heard[spans], vectors[spans] = (
-            seconds,
-            raw / np.maximum(np.linalg.norm(raw, axis=1, keepdims=True), 1e-12),
-        )
+        heard[spans], vectors[spans] = seconds, unit(raw)
     slots = slots_of(cutter.spans)
     span = slots[:, 0]
     return Findings(

@@ -50,10 +50,23 @@ class Evidence:
     def seconds(self) -> np.ndarray:
         return (self.spans[:, 1] - self.spans[:, 0]).astype(np.float32)
 
+    @property
+    def clear(self) -> np.ndarray:
+        return self.alone & (self.heard >= _ANCHOR_SECONDS)
+
+    @property
+    def say(self) -> np.ndarray:
+        """Each slot's weight in its speaker's voice. An overlap's blend counts only for want of better."""
+        return self.heard * np.where(self.alone, 1, np.float32(1e-3))
+
+    def lengthened(self, chosen: np.ndarray, calibration: Calibration) -> np.ndarray:
+        """Vectors whose dot products estimate what long stretches of the same voices would give."""
+        return self.vectors[chosen] / calibration.reliability(self.heard[chosen])[:, None]
+
     def pairs_in_one_turn(self) -> np.ndarray:
         """(n, 2) clear slots that follow closely, and that the segmenter hears as one voice."""
         source, target, same, _ = self.links
-        clear = self.alone & (self.heard >= _ANCHOR_SECONDS)
+        clear = self.clear
         gap = self.spans[target, 0] - self.spans[source, 1]
         chosen = clear[source] & clear[target] & (gap >= 0) & (gap < _TURN_PAUSE) & (same > _SURELY_SAME)
         return np.column_stack([source, target])[chosen]
@@ -74,8 +87,7 @@ def find_speakers(evidence: Evidence, calibration: Calibration, least: int, most
     members = _anchors(evidence, least)
     if not members.any():
         return free
-    weights = evidence.heard[members]
-    vectors = evidence.vectors[members] / calibration.reliability(weights)[:, None]
+    vectors, weights = evidence.lengthened(members, calibration), evidence.heard[members]
     labels = np.unique(free.labels[members], return_inverse=True)[1]
     groups = np.full(len(members), -1)
     groups[members] = split_up(
@@ -87,7 +99,7 @@ def find_speakers(evidence: Evidence, calibration: Calibration, least: int, most
 def _anchors(evidence: Evidence, least: int = 1) -> np.ndarray:
     """The slots to cluster: the long ones with a single voice or, where those are too few, lesser ones."""
     heard = evidence.heard > 0
-    for anchors in (evidence.alone & (evidence.heard >= _ANCHOR_SECONDS), evidence.alone & heard):
+    for anchors in (evidence.clear, evidence.alone & heard):
         if anchors.sum() >= least:
             return anchors
     return heard & (evidence.partners >= np.arange(len(heard)))
@@ -99,9 +111,7 @@ def _groups(evidence: Evidence, calibration: Calibration) -> np.ndarray:
     groups = np.full(len(anchors), -1)
     if not anchors.any():
         return groups
-    heard = evidence.heard[anchors]
-    # Lengthened, so that dot products estimate what long stretches of the same voices would give.
-    vectors = evidence.vectors[anchors] / calibration.reliability(heard)[:, None]
+    vectors, heard = evidence.lengthened(anchors, calibration), evidence.heard[anchors]
 
     def clustered(threshold: float) -> np.ndarray:
         labels = linkage_in_blocks(vectors, heard, threshold)
@@ -134,14 +144,12 @@ def _labelled(
 
     With `keep_all`, each group's most typical member stays in it, so that no speaker fades away.
     """
-    alone, links, vectors = evidence.alone, evidence.links, evidence.vectors
+    alone, links, vectors, say = evidence.alone, evidence.links, evidence.vectors, evidence.say
     count, slots = max(groups.max() + 1, 1), np.arange(len(groups))
     labels, belief = np.maximum(groups, 0), (groups >= 0).astype(float)
     near = neighbours(evidence.spans, _NEAR_SLOTS, np.take(_NEAR_SECONDS, alone))
     same, different = (own / np.maximum(np.bincount(links.source, own), 1)[links.source] for own in links[2:])
     sharpness = calibration.sharpness * calibration.reliability(evidence.heard)
-    # An overlap's vector is a blend, and counts only for a speaker who has nothing better.
-    say = evidence.heard * np.where(alone, 1, np.float32(1e-3))
     kept = None
     for _ in range(_ROUNDS):
         shares = vectors * (say * belief).astype(np.float32)[:, None]
