@@ -4,7 +4,8 @@ from typing import Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from whowhen.options import declarations, traits
+from whowhen.options import declarations
+from whowhen.options.declare import traits
 
 HEAD = """# Options
 

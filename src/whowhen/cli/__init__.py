@@ -11,13 +11,20 @@ from whowhen.version import VERSION
 # Each is a module here with a Typer `app`. Only the one that is asked for gets imported.
 COMMANDS = {
     "diarize": "Tell who spoke when in audio or video.",
+    "transcribe": "Tell who said what, as text or subtitles.",
+    "view": "Make a page that plays a recording, and lets people correct its speakers.",
+    "split": "Write each speaker's audio to files.",
+    "live": "Tell who is speaking in a stream, as it arrives.",
     "score": "Score outputs against references.",
     "stats": "Describe a labelled corpus.",
     "align": "Make a reference from a transcript and recogniser words.",
     "compare": "Run several systems on one corpus.",
     "tune": "Find the options that suit a corpus.",
+    "synth": "Make labelled conversations from text or clips.",
+    "adapt": "Fit the models to your language or room.",
     "beamform": "Combine the microphones of an array into one clearer signal.",
     "train": "Train a model on your own data.",
+    "serve": "Run the HTTP server.",
     "models": "Fetch and list the pretrained models.",
 }
 _INTERRUPTED = 130
@@ -76,7 +83,7 @@ def _invoke(name: str, arguments: list[str]) -> int:
 
 
 def _overview() -> str:
-    commands = "\n".join(f"  {name:10}{summary}" for name, summary in COMMANDS.items())
+    commands = "\n".join(f"  {name:12}{summary}" for name, summary in COMMANDS.items())
     return (
         f"Usage: whowhen COMMAND [ARGUMENTS]...\n\n  Who spoke when.\n\nCommands:\n{commands}\n\n"
         "'whowhen COMMAND --help' explains one; 'whowhen --version' names the release."

@@ -29,7 +29,7 @@ class Engine(Protocol):
         """
 
 
-_CLASSES = {"neural": "NeuralEngine", "gmm": "GmmEngine"}
+_CLASSES = {"neural": "NeuralEngine", "gmm": "GmmEngine", "modular": "ModularEngine"}
 
 
 def load_engine(options: Options) -> Engine:

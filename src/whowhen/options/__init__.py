@@ -6,27 +6,33 @@ An option's key is its name, after its section's if it has one: `bridge`, `neura
 import difflib
 import os
 from collections.abc import Iterator, Mapping
-from pathlib import Path, PurePath
-from typing import Any, Literal, Self, get_origin
+from pathlib import Path
+from typing import Any, Literal, Self, get_args, get_origin
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import Field, ValidationError, model_validator
 from pydantic.fields import FieldInfo
 
 from whowhen.errors import UsageError
 from whowhen.options.array import ArrayOptions
-from whowhen.options.declare import Section, option
+from whowhen.options.declare import Section, names_file, option, traits
+from whowhen.options.gemini import GeminiOptions
 from whowhen.options.gmm import GmmOptions
+from whowhen.options.modular import ModularOptions
 from whowhen.options.neural import NeuralOptions
+from whowhen.options.remote import RemoteOptions
 
 MAX_SPEAKERS = 1000
 # One thread decodes for all of them, so more would only take memory.
 _MOST_WORKERS = 8
-PATH_OPTIONS = ("voice_model", "segmentation")
+EngineName = Literal["neural", "gmm", "modular", "remote", "gemini"]
 
 
 class Options(Section):
-    engine: Literal["neural", "gmm"] = option(
-        "neural", "neural is the fastest and best; gmm needs no pretrained model.", costly=True
+    engine: EngineName = option(
+        "neural",
+        "neural is the fastest and best; gmm needs no pretrained model; modular has stages to choose and "
+        "train; remote and gemini send the audio away.",
+        costly=True,
     )
     preset: Literal["fast", "balanced", "accurate"] = option(
         "balanced", "How the neural engine trades speed for accuracy.", costly=True
@@ -40,9 +46,14 @@ class Options(Section):
     )
     min_turn: float = option(0.0, "Drop turns shorter than this many seconds.", ge=0, search=(0, 0.5))
     voice_model: str = option(
-        "auto", "auto, campplus, compact, or a file from 'whowhen train voice'.", costly=True
+        "auto",
+        "auto, campplus, compact, or a file from 'whowhen train voice'.",
+        costly=True,
+        path=("auto", "campplus", "compact"),
     )
-    segmentation: str | None = option(None, "An ONNX file to use in place of segmentation-3.0.", costly=True)
+    segmentation: str | None = option(
+        None, "An ONNX file to use in place of segmentation-3.0.", costly=True, path=True
+    )
     channels: Literal["auto", "mix", "speakers", "array"] = option(
         "auto",
         "What several channels are: one sound to mix, a channel per person or side, or a microphone array.",
@@ -50,7 +61,7 @@ class Options(Section):
     )
     track: int = option(1, "Which audio track of a video to use, counted from 1.", costly=True, ge=1)
     threads: int | None = option(
-        None, "CPU threads. Default: the cores that it may use, up to 8.", ge=1, le=1024
+        None, "CPU threads. Default: the cores that it may use, up to 8.", ge=1, le=1024, recorded=False
     )
     device: Literal["auto", "cpu", "cuda", "coreml"] = option(
         "auto", "Where the networks run. auto takes CUDA if it works, else the CPU.", costly=True
@@ -60,12 +71,10 @@ class Options(Section):
     )
     neural: NeuralOptions = Field(default_factory=NeuralOptions)
     gmm: GmmOptions = Field(default_factory=GmmOptions)
+    modular: ModularOptions = Field(default_factory=ModularOptions)
+    remote: RemoteOptions = Field(default_factory=RemoteOptions)
+    gemini: GeminiOptions = Field(default_factory=GeminiOptions)
     array: ArrayOptions = Field(default_factory=ArrayOptions)
-
-    @field_validator(*PATH_OPTIONS, mode="before")
-    @classmethod
-    def _path_as_text(cls, value: Any) -> Any:
-        return str(Path(value).absolute()) if isinstance(value, PurePath) else value
 
     @model_validator(mode="after")
     def _hints_agree(self) -> Self:
@@ -128,11 +137,11 @@ class Options(Section):
 
     def for_record(self) -> dict[str, Any]:
         """The values that shaped a result, by key, with file names in place of paths."""
-        unused = {"neural", "gmm"} - {self.engine}
+        unused, values = set(get_args(EngineName)) - {self.engine}, self.flat()
         return {
-            key: Path(value).name if key in PATH_OPTIONS and value else value
-            for key, value in self.flat().items()
-            if key != "threads" and key.partition(".")[0] not in unused
+            key: Path(values[key]).name if names_file(field, values[key]) else values[key]
+            for key, field in declarations()
+            if traits(field)["recorded"] and key.partition(".")[0] not in unused
         }
 
 
@@ -143,11 +152,6 @@ def declarations(section: type[Section] = Options, prefix: str = "") -> Iterator
             yield from declarations(field.annotation, f"{prefix}{name}.")
         else:
             yield prefix + name, field
-
-
-def traits(field: FieldInfo) -> dict[str, Any]:
-    """An option's `costly` and `search` marks."""
-    return field.json_schema_extra if isinstance(field.json_schema_extra, dict) else {}
 
 
 def flatten(values: Mapping[str, Any]) -> dict[str, Any]:

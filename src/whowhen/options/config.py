@@ -2,18 +2,18 @@
 
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from whowhen.errors import UsageError
 from whowhen.files import write_atomically
-from whowhen.options import PATH_OPTIONS, Options
+from whowhen.options import Options, declarations
+from whowhen.options.declare import names_file
 
 CONFIG_VERSION = 1
 MAX_CONFIG_BYTES = 1 << 20
-_MODEL_NAMES = ("auto", "campplus", "compact")
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,7 @@ def read_config(path: Path) -> Config:
             raise UsageError(f"has version {version!r}, and this whowhen reads version {CONFIG_VERSION}")
         if not isinstance(tuned_for := values.pop("tuned_for", {}), dict):
             raise UsageError("tuned_for must be a table of checksums")
-        for key in PATH_OPTIONS:
-            if isinstance(values.get(key), str) and values[key] not in _MODEL_NAMES:
-                values[key] = path.parent / values[key]
+        _move_paths(values, path.parent.joinpath)
         return Config(Options().changed(values), tuned_for)
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from None
@@ -50,9 +48,15 @@ def write_config(path: Path, config: Config) -> None:
     import tomli_w
 
     values: dict[str, Any] = config.options.model_dump(exclude_defaults=True, exclude_none=True)
-    for key in PATH_OPTIONS:
-        if key in values and values[key] not in _MODEL_NAMES:
-            values[key] = os.path.relpath(values[key], path.parent)
+    _move_paths(values, lambda file: os.path.relpath(file, path.parent))
     if config.tuned_for:
         values["tuned_for"] = dict(config.tuned_for)
     write_atomically(path, tomli_w.dumps({"version": CONFIG_VERSION, **values}))
+
+
+def _move_paths(values: dict[str, Any], moved: Callable[[str], Any]) -> None:
+    for key, declared in declarations():
+        section, _, name = key.rpartition(".")
+        table = values.get(section) if section else values
+        if isinstance(table, dict) and names_file(declared, table.get(name)):
+            table[name] = moved(table[name])

@@ -14,6 +14,9 @@ class NeuralOptions(Section):
         le=1,
         search=(0.45, 0.9),
     )
+    backend: str | None = option(
+        None, "A voice back end from 'whowhen adapt', which reshapes voice vectors.", costly=True, path=True
+    )
     speech_threshold: float = option(
         0.55, "How likely a moment must be to hold speech.", ge=LOWEST_THRESHOLD, lt=1, search=(0.3, 0.8)
     )

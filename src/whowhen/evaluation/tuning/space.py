@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from whowhen.errors import UsageError
-from whowhen.options import Options, declarations, traits
+from whowhen.options import Options, declarations
+from whowhen.options.declare import traits
 
 MAX_TRIALS = 10_000
 _GRID_POINTS = 11
