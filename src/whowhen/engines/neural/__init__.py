@@ -39,27 +39,27 @@ class NeuralEngine:
         # A weaker model has more close calls, and bf16's rounding can tip one.
         exact = options.precision == "auto" and voice_model != "campplus"
         runtime = choose_runtime(options.device, "fp32" if exact else options.precision, options.workers)
-        self._segmenter = Segmenter(Path(options.segmentation) if options.segmentation else None, runtime)
-        self._voice_model = load_voice_model(voice_model, runtime)
-        self.models = {"segmentation": self._segmenter.identity, "voice": self._voice_model.identity}
+        self.segmenter = Segmenter(Path(options.segmentation) if options.segmentation else None, runtime)
+        self.voice_model = load_voice_model(voice_model, runtime)
+        self.models = {"segmentation": self.segmenter.identity, "voice": self.voice_model.identity}
         self._backend = None
         if options.neural.backend:
             from whowhen.models.voice_backend import load_backend
 
-            self._backend = load_backend(Path(options.neural.backend), self._voice_model.identity)
+            self._backend = load_backend(Path(options.neural.backend), self.voice_model.identity)
             self.models["backend"] = self._backend.identity
 
     def analyse(self, audio: Audio, speech: np.ndarray | None, progress: Progress) -> Findings:
         options = self._options
         source, pace = front_end(audio, options), PRESETS[options.preset]
-        if not self._voice_model.costly:
+        if not self.voice_model.costly:
             pace = replace(pace, heard=pace.span)
-        return listen(source, speech, self._segmenter, self._voice_model, pace, options.workers, progress)
+        return listen(source, speech, self.segmenter, self.voice_model, pace, options.workers, progress)
 
     def assign(self, analysis: Findings, options: Options) -> Diarization:
         if not len(analysis.extents):
             return Diarization(exclusive_turns=())
-        calibration = self._voice_model.calibration
+        calibration = self.voice_model.calibration
         if options.neural.threshold is not None:
             calibration = replace(calibration, threshold=options.neural.threshold)
         spans = frame_edges(0, len(analysis.frames))[analysis.extents]
