@@ -35,7 +35,7 @@ class ArrayAudio(Audio):
         return (self._samples[:, start : start + BLOCK] for start in range(0, self._samples.shape[1], BLOCK))
 
     def _pieces(self) -> Iterator[np.ndarray]:
-        blocks = map(_as_float, self._slices())
+        blocks = map(as_float, self._slices())
         if self._rate == RATE:
             yield from blocks
             return
@@ -48,7 +48,7 @@ class ArrayAudio(Audio):
             yield from resampler(None)
 
 
-def _as_float(block: np.ndarray) -> np.ndarray:
+def as_float(block: np.ndarray) -> np.ndarray:
     if block.dtype.kind == "f":
         return block.astype(np.float32, copy=False)
     # No sound is stored in 64-bit integers; they come from lists of 16-bit values.

@@ -23,14 +23,14 @@ _PREPARATION = 0.25
 
 class ChannelEngine:
     def __init__(self, engine: Engine, options: Options) -> None:
-        self._engine, self._options = engine, options
+        self.inner, self._options = engine, options
         self.models = engine.models
 
     def analyse(self, audio: Audio, speech: np.ndarray | None, progress: Progress) -> Any:
         options = self._options
         layout: str = options.channels
         if options.array.use is None and (audio.channels == 1 or layout == "mix"):
-            return self._engine.analyse(audio, speech, progress)
+            return self.inner.analyse(audio, speech, progress)
         selection = Selection(audio, options.array.chosen)
         if selection.channels == 1:
             layout = "mix"
@@ -48,19 +48,19 @@ class ChannelEngine:
                 summed = Beamformed(selection, options)
             if summed.microphones:
                 audio.note(f"beamformed {len(summed.microphones)} microphones")
-            return self._engine.analyse(summed, speech, after_preparation)
+            return self.inner.analyse(summed, speech, after_preparation)
         if layout == "speakers":
             with _reporting(selection, progress, _PREPARATION / 2):
                 parts = self._own_sounds(selection)
             if len(parts) > 1:
-                return analyse_sides(self._engine, parts, selection.duration or 0, speech, after_preparation)
-            return self._engine.analyse(selection, speech, after_preparation)
-        return self._engine.analyse(selection, speech, progress)
+                return analyse_sides(self.inner, parts, selection.duration or 0, speech, after_preparation)
+            return self.inner.analyse(selection, speech, after_preparation)
+        return self.inner.analyse(selection, speech, progress)
 
     def assign(self, analysis: Any, options: Options) -> Diarization:
         if isinstance(analysis, Sides):
-            return assign_sides(self._engine, analysis, options)
-        return self._engine.assign(analysis, options)
+            return assign_sides(self.inner, analysis, options)
+        return self.inner.assign(analysis, options)
 
     def _own_sounds(self, selection: Selection) -> list:
         from whowhen.engines.own_sound import own_sounds

@@ -42,12 +42,12 @@ class NeuralEngine:
         self.segmenter = Segmenter(Path(options.segmentation) if options.segmentation else None, runtime)
         self.voice_model = load_voice_model(voice_model, runtime)
         self.models = {"segmentation": self.segmenter.identity, "voice": self.voice_model.identity}
-        self._backend = None
+        self.backend = None
         if options.neural.backend:
             from whowhen.models.voice_backend import load_backend
 
-            self._backend = load_backend(Path(options.neural.backend), self.voice_model.identity)
-            self.models["backend"] = self._backend.identity
+            self.backend = load_backend(Path(options.neural.backend), self.voice_model.identity)
+            self.models["backend"] = self.backend.identity
 
     def analyse(self, audio: Audio, speech: np.ndarray | None, progress: Progress) -> Findings:
         options = self._options
@@ -64,7 +64,7 @@ class NeuralEngine:
             calibration = replace(calibration, threshold=options.neural.threshold)
         spans = frame_edges(0, len(analysis.frames))[analysis.extents]
         evidence = Evidence(spans, analysis.vectors, analysis.heard, analysis.partners, analysis.links)
-        vectors = self._backend(analysis.vectors) if self._backend else analysis.vectors
+        vectors = self.backend(analysis.vectors) if self.backend else analysis.vectors
         vectors = adapted(vectors, analysis.heard, evidence.pairs_in_one_turn(), calibration.adaptation)
         vectors = with_positions(
             vectors, spans, analysis.delays, analysis.delay_step, options.array.position_weight

@@ -16,12 +16,12 @@ from whowhen.options.neural import LOWEST_THRESHOLD
 
 FRAME_SECONDS = HOP / RATE
 # A window knows most about its middle.
-_TRUST = np.minimum(np.minimum(np.arange(FRAMES), np.arange(FRAMES)[::-1]) + 10, FRAMES // 2).astype(
+TRUST = np.minimum(np.minimum(np.arange(FRAMES), np.arange(FRAMES)[::-1]) + 10, FRAMES // 2).astype(
     np.float32
 )
-_SHORTEST_HEARD = round(0.2 / FRAME_SECONDS)
+SHORTEST_HEARD = round(0.2 / FRAME_SECONDS)
 _SURE_CHANGE = 0.16
-_QUIET_WEIGHT = 0.1
+QUIET_WEIGHT = 0.1
 _REACH = 8
 
 
@@ -77,7 +77,7 @@ class Cutter:
 
     def add(self, batch: Batch, classes: np.ndarray) -> Iterator[Piece]:
         for first, probabilities in zip(batch.firsts, classes, strict=True):
-            self._open.append((len(self.windows), _chances(probabilities)))
+            self._open.append((len(self.windows), chances_of(probabilities)))
             self.windows.append(Window(first, (probabilities @ SPEAKERS_OF_CLASS).astype(np.float16)))
         keep = min(self.done, batch.firsts[0]) * HOP
         kept = self._sound[keep - self._sound_from : batch.firsts[0] * HOP - self._sound_from]
@@ -92,10 +92,10 @@ class Cutter:
         chances, best_window = self._survey(origin, end)
         count = (chances[:, :2] > LOWEST_THRESHOLD).sum(axis=1)
         # Where the segmenter gives no hint, the quietest moment is the likeliest change.
-        doubt = chances[:, 2] + _QUIET_WEIGHT * _quietness(self._sound_of(origin, end), end - origin)
+        doubt = chances[:, 2] + QUIET_WEIGHT * quietness(self._sound_of(origin, end), end - origin)
         edges = [0]
         for start, stop in pairwise([0, *(np.flatnonzero(np.diff(count)) + 1).tolist(), end - origin]):
-            edges += [start + cut for cut in _cuts(doubt[start:stop], self._span)] if count[start] else []
+            edges += [start + cut for cut in cuts(doubt[start:stop], self._span)] if count[start] else []
             edges.append(stop)
         if count[-1] and not final:
             # This speech may go on, so its last span waits for the next batch.
@@ -110,7 +110,7 @@ class Cutter:
         self.done = origin + edges[-1]
 
     def _survey(self, first: int, end: int) -> tuple[np.ndarray, np.ndarray]:
-        """For each frame, the windows' average of `_chances`, and the window that sees it best."""
+        """For each frame, the windows' average of `chances_of`, and the window that sees it best."""
         chances, total = np.zeros((end - first, 3), np.float32), np.zeros(end - first, np.float32)
         best_trust, best_window = np.zeros_like(total), np.zeros(end - first, int)
         for index, own in self._open:
@@ -118,7 +118,7 @@ class Cutter:
             if offset < end:
                 inside = slice(max(first - offset, 0), min(end - offset, FRAMES))
                 here = slice(inside.start + offset - first, inside.stop + offset - first)
-                trust = _TRUST[inside]
+                trust = TRUST[inside]
                 chances[here] += trust[:, None] * own[inside]
                 total[here] += trust
                 best_window[here][trust > best_trust[here]] = index
@@ -141,7 +141,7 @@ class Cutter:
         voices = np.argsort(-own.sum(axis=0), kind="stable")[:count]
         frames[:, 2] = own[:, voices[0]] >= own[:, voices[-1]]
         self.spans.append(Span(first, end, window, tuple(voices.tolist())))
-        if end - first < _SHORTEST_HEARD:
+        if end - first < SHORTEST_HEARD:
             return
         # A filterbank frame reaches 120 samples to either side of its hop.
         sound = self._sound_of(first, end, margin=120)
@@ -154,7 +154,7 @@ def frame_edges(first: int, end: int) -> np.ndarray:
     return (np.arange(first, end + 1) * HOP + FIRST_EDGE) / RATE
 
 
-def _chances(classes: np.ndarray) -> np.ndarray:
+def chances_of(classes: np.ndarray) -> np.ndarray:
     """For each frame of one window, the chances of speech, of overlap, and of a change of speaker."""
     speech, overlap = 1 - classes[:, 0], classes[:, 4:].sum(axis=1)
     who = classes @ SPEAKERS_OF_CLASS
@@ -167,29 +167,29 @@ def _chances(classes: np.ndarray) -> np.ndarray:
     return np.column_stack([speech, overlap, shift + wavering])
 
 
-def _quietness(sound: np.ndarray, frames: int) -> np.ndarray:
+def quietness(sound: np.ndarray, frames: int) -> np.ndarray:
     """From 0 for a frame as loud as its surroundings, towards 1 for a much softer one."""
     power = np.square(np.pad(sound, (0, frames * HOP - len(sound))).reshape(frames, HOP)).mean(axis=1)
     near, around = (np.convolve(power, np.ones(n) / n)[n // 2 :][:frames] + 1e-12 for n in (5, 61))
     return np.clip(np.log10(around / near) / 3, 0, 1)
 
 
-def _cuts(doubt: np.ndarray, longest: int) -> list[int]:
+def cuts(doubt: np.ndarray, longest: int) -> list[int]:
     """Where to cut speech: at clear peaks of `doubt`, then at lesser ones until no part is too long."""
     peaks = np.zeros(len(doubt), bool)
     if len(doubt) > 2 * _REACH:
         peaks[_REACH:-_REACH] = doubt[_REACH:-_REACH] >= sliding_window_view(doubt, 2 * _REACH + 1).max(
             axis=1
         )
-    cuts, parts = [], [(0, len(doubt))]
+    found, parts = [], [(0, len(doubt))]
     while parts:
         start, stop = parts.pop()
-        inner = slice(start + _SHORTEST_HEARD, max(stop - _SHORTEST_HEARD, 0))
+        inner = slice(start + SHORTEST_HEARD, max(stop - SHORTEST_HEARD, 0))
         if not (merit := doubt[inner] * peaks[inner]).size or merit.max() < _SURE_CHANGE:
             if stop - start <= longest:
                 continue
             inner = slice(start + longest // 3, stop - longest // 3)
             merit = doubt[inner] * (1 + peaks[inner])
-        cuts.append(cut := inner.start + int(merit.argmax()))
+        found.append(cut := inner.start + int(merit.argmax()))
         parts += [(start, cut), (cut, stop)]
-    return sorted(cuts)
+    return sorted(found)
