@@ -29,12 +29,23 @@ class Engine(Protocol):
         """
 
 
+AWAY = ("remote", "gemini")
+"""The engines that send the audio to a service."""
 _CLASSES = {"neural": "NeuralEngine", "gmm": "GmmEngine", "modular": "ModularEngine"}
 
 
 def load_engine(options: Options) -> Engine:
     # Imported here, so that nobody waits for the libraries of an engine that they do not use.
+    if options.engine in AWAY:
+        from whowhen.engines.fallback import FallbackChain
+
+        return FallbackChain(options)
     module = importlib.import_module(f"whowhen.engines.{options.engine}")
     from whowhen.engines.channels import ChannelEngine
 
     return ChannelEngine(getattr(module, _CLASSES[options.engine])(options), options)
+
+
+def hinted(engine: Engine, options: Options) -> Engine:
+    """The engine, told the speaker hints before `analyse` if it needs them then, as a service does."""
+    return engine.hinted(options) if hasattr(engine, "hinted") else engine
