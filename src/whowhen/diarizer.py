@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from whowhen.audio import Audio, AudioLike, open_audio
-from whowhen.engines import Engine, load_engine
+from whowhen.engines import AWAY, Engine, hinted, load_engine
 from whowhen.errors import InputError, UsageError
 from whowhen.intervals import union
 from whowhen.options import Options
@@ -49,7 +49,8 @@ class Diarizer:
         self._latest: tuple[Hashable, Analysis] | None = None
 
     @cached_property
-    def _engine(self) -> Engine:
+    def engine(self) -> Engine:
+        """The loaded engine. Asking loads it."""
         engine = load_engine(self.options)
         for role, checksum in self._config.tuned_for.items():
             if (model := engine.models.get(role)) and model.sha256 != checksum:
@@ -62,7 +63,7 @@ class Diarizer:
     @property
     def models(self) -> Mapping[str, ModelId]:
         """The models in use, by role. Asking loads them."""
-        return self._engine.models
+        return self.engine.models
 
     def __call__(
         self,
@@ -78,13 +79,15 @@ class Diarizer:
         `speech` gives reference speech regions: a label file, a result, or (start, end) pairs.
         `progress` gets the share that is done, from 0 to 1; an exception from it cancels the call.
         """
-        self._cheaply_changed(options)
+        changed = self._cheaply_changed(options)
         opened = open_audio(audio, sample_rate, self.options.track)
         regions = speech_regions(speech, opened)
-        key = (opened.fingerprint(), None if regions is None else regions.tobytes())
+        # A service gets the hints with the audio, so new ones need a new request.
+        hints = changed.speaker_range if changed.engine in AWAY else None
+        key = (opened.fingerprint(), None if regions is None else regions.tobytes(), hints)
         latest = self._latest
         if latest is None or latest[0] != key:
-            self._latest = latest = (key, self.analyse(opened, speech=regions, progress=progress))
+            self._latest = latest = (key, self.analyse(opened, speech=regions, progress=progress, **options))
         result = self.assign(latest[1], **options)
         if progress:
             progress(1.0)
@@ -97,11 +100,12 @@ class Diarizer:
         sample_rate: int | None = None,
         speech: SpeechLike | None = None,
         progress: OnProgress | None = None,
+        **options: Any,
     ) -> Analysis:
-        """The costly half of a call."""
+        """The costly half of a call. Only an engine that sends the audio away needs the hints this early."""
         opened = open_audio(audio, sample_rate, self.options.track)
         regions = speech_regions(speech, opened)
-        engine = self._engine
+        engine = hinted(self.engine, self._cheaply_changed(options))
         with one_blas_thread():
             findings = engine.analyse(opened, regions, _rising_share(progress, opened.expected_duration))
         return Analysis(findings, opened.name, opened.duration or 0.0, tuple(opened.notes), opened.complete)
@@ -110,7 +114,7 @@ class Diarizer:
         """The cheap half of a call, with any options that need no new analysis."""
         options = self._cheaply_changed(changes)
         with one_blas_thread():
-            result = self._engine.assign(analysis.findings, options)
+            result = self.engine.assign(analysis.findings, options)
         notes = (*analysis.notes, *result.notes, *_unmet_hint(result, options))
         if options.exclusive:
             result = result.exclusive()
@@ -122,8 +126,8 @@ class Diarizer:
             result.numbered(),
             name=analysis.name,
             duration=analysis.duration,
-            made_by=Provenance(options.engine, self.models, options.for_record()),
-            notes=notes,
+            made_by=result.made_by or Provenance(options.engine, self.models, options.for_record()),
+            notes=tuple(dict.fromkeys(notes)),
             complete=analysis.complete,
         )
 

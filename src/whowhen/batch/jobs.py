@@ -2,13 +2,13 @@
 
 import os
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from whowhen.audio import Audio, media_files, open_audio
 from whowhen.errors import InputError, UsageError
-from whowhen.formats import LABEL_FORMATS, SUFFIXES, check_formats, format_of
+from whowhen.formats import LABEL_FORMATS, SUFFIXES
 
 Source = Audio | str | os.PathLike[str]
 # With those that people expect and that we do not write, so that they get a message and not a folder.
@@ -33,20 +33,34 @@ class Job:
         return open_audio(self.source, track=track)
 
 
-def plan(sources: Source | Iterable[Source], output: Path, formats: Sequence[str] | None) -> list[Job]:
-    """`output` is a folder or, for one recording, may be a file whose suffix names the format."""
+def plan(
+    sources: Source | Iterable[Source],
+    output: Path,
+    formats: Sequence[str] | None,
+    suffixes: Mapping[str, str] = SUFFIXES,
+) -> list[Job]:
+    """`output` is a folder or, for one recording, may be a file whose suffix names the format.
+
+    `suffixes` lists the formats that can be written, the default first.
+    """
     placed = list(_placed([sources] if isinstance(sources, Audio | str | os.PathLike) else sources))
     existing = next(path for path in (output, *output.absolute().parents) if os.path.exists(path))
     if not os.access(existing, os.W_OK):
         raise InputError(f"{existing}: cannot be written to")
-    if not output.is_dir() and output.suffix.lower() in _FILE_SUFFIXES:
-        if len(placed) != 1 or set(formats or ()) - {format_of(output)}:
+    for name in formats or ():
+        if name not in suffixes:
+            raise UsageError(f"no format is called {name!r}; there are {', '.join(suffixes)}")
+    fitting = [name for name, suffix in suffixes.items() if suffix.lower() == output.suffix.lower()]
+    if not output.is_dir() and (fitting or output.suffix.lower() in _FILE_SUFFIXES):
+        if not fitting:
+            raise UsageError(f"{output}: its suffix must be one of {', '.join(suffixes.values())}")
+        chosen = list(dict.fromkeys(formats or fitting[:1]))
+        if len(placed) != 1 or len(chosen) != 1 or chosen[0] not in fitting:
             raise UsageError(f"{output}: a file holds one recording in its own format; name a folder")
-        return [Job(*placed[0], {format_of(output): output})]
+        return [Job(*placed[0], {chosen[0]: output})]
     if output.exists() and not output.is_dir():
         raise UsageError(f"{output}: is not a folder")
-    check_formats(formats or ())
-    suffixes = {name: SUFFIXES[name] for name in formats or ["rttm"]}
+    suffixes = {name: suffixes[name] for name in formats or list(suffixes)[:1]}
     jobs: dict[str, Job] = {}
     for source, place in placed:
         job = Job(source, place, {name: output / f"{place}{suffix}" for name, suffix in suffixes.items()})

@@ -55,9 +55,10 @@ class Record:
                 continue
             raise InputError(f"{path}: {cause}, so it stays; use another -o, or --force to replace it")
 
-    def write(self, texts: Mapping[str, str], complete: bool) -> None:
+    def write(self, contents: Mapping[str, str | bytes], complete: bool) -> None:
         for name, path in self._targets.items():
-            content, before, old = texts[name].encode(errors="replace"), _checksum(path), _entry(path)
+            content, before, old = contents[name], _checksum(path), _entry(path)
+            content = content.encode(errors="replace") if isinstance(content, str) else content
             entry = self._made_from | {
                 "version": RECORD_VERSION,
                 "complete": complete,
