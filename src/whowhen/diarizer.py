@@ -116,14 +116,8 @@ class Diarizer:
         with one_blas_thread():
             result = self.engine.assign(analysis.findings, options)
         notes = (*analysis.notes, *result.notes, *_unmet_hint(result, options))
-        if options.exclusive:
-            result = result.exclusive()
-        if options.bridge:
-            result = result.bridged(options.bridge)
-        if options.min_turn:
-            result = result.without_turns_under(options.min_turn)
         return replace(
-            result.numbered(),
+            shaped(result, options).numbered(),
             name=analysis.name,
             duration=analysis.duration,
             made_by=result.made_by or Provenance(options.engine, self.models, options.for_record()),
@@ -149,6 +143,17 @@ def diarize(
 ) -> Diarization:
     """Tell who spoke when in one recording. For several, make one `Diarizer` and call that."""
     return Diarizer(config, **options)(audio, sample_rate=sample_rate, speech=speech, progress=progress)
+
+
+def shaped(result: Diarization, options: Options) -> Diarization:
+    """A result as `exclusive`, `bridge` and `min_turn` ask for it."""
+    if options.exclusive:
+        result = result.exclusive()
+    if options.bridge:
+        result = result.bridged(options.bridge)
+    if options.min_turn:
+        result = result.without_turns_under(options.min_turn)
+    return result
 
 
 def speech_regions(speech: SpeechLike | None, audio: Audio) -> np.ndarray | None:

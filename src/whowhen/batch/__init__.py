@@ -68,7 +68,8 @@ def diarize_files(
         try:
             audio = job.open(diarizer.options.track)
             regions = None if labels is None else labels.regions(job.place)
-            record = Record(job, digest(settings, None if regions is None else regions.tolist()))
+            own = digest(settings, None if regions is None else regions.tolist())
+            record = Record(job, own, options=diarizer.options.for_record())
             if not force:
                 if record.finished():
                     return Outcome(job.origin, tuple(job.targets.values()), skipped=True)
