@@ -4,9 +4,9 @@ import json
 import logging
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import lightning
 import numpy as np
@@ -15,6 +15,8 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 
 from whowhen.errors import UsageError
 from whowhen.files import write_atomically
+from whowhen.training.early_stopping import EarlyStopping
+from whowhen.training.early_stopping import Validation as Validation
 from whowhen.training.optimiser import OrthogonalMomentum
 
 MakeBatch = Callable[[np.random.Generator], tuple[np.ndarray, ...]]
@@ -22,6 +24,7 @@ OnStep = Callable[[int, float], object]
 """Told the number of steps done, and the recent loss."""
 
 _WARM_UP, _DECAY = 0.03, 0.7
+_TENTHS_AT = (0.4, 0.8)
 _CHECKPOINTS = 50
 
 
@@ -31,6 +34,29 @@ class Schedule:
     seed: int = 0
     learning_rate: float = 4e-3
     weight_decay: float = 0.2
+    optimiser: Literal["muon", "adam", "sgd"] = "muon"
+    decay: Literal["linear", "steps", "none"] = "linear"
+    """The rate warms up and falls to zero, or drops to a tenth at 40% and 80% of the steps, or stays."""
+    momentum: float = 0.0
+    """Of SGD."""
+    clip: float | None = None
+    """The largest norm of a step's gradients."""
+    bf16: bool = True
+    """Use it where the hardware has it."""
+
+    def rate(self, step: int) -> float:
+        """The share of the learning rate that a step takes."""
+        if self.decay == "linear":
+            return min((step + 1) / (_WARM_UP * self.steps), 1, (1 - step / self.steps) / _DECAY)
+        return 0.1 ** sum(step >= share * self.steps for share in _TENTHS_AT) if self.decay == "steps" else 1
+
+    def for_record(self) -> dict[str, Any]:
+        """Without the later fields that have their defaults, so that a run from before them resumes."""
+        return {
+            field.name: getattr(self, field.name)
+            for index, field in enumerate(fields(self))
+            if index < 4 or getattr(self, field.name) != field.default
+        }
 
 
 class Task(torch.nn.Module):
@@ -45,9 +71,11 @@ def fit(
     recipe: Mapping[str, Any],
     threads: int,
     on_step: OnStep | None = None,
+    validation: Validation | None = None,
 ) -> Any:
     """Train a new task, or go on from the checkpoint in `folder` if `recipe` is what it was made with."""
-    _claim(folder, {**recipe, **asdict(schedule)})
+    checks = {"validation": [validation.every, validation.patience]} if validation else {}
+    _claim(folder, {**recipe, **schedule.for_record(), **checks})
     logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
     gpu = torch.cuda.is_available()
     # A GPU needs every core to feed it; a CPU needs them for the network.
@@ -55,18 +83,20 @@ def fit(
     torch.set_num_threads(threads - loaders)
     torch.manual_seed(schedule.seed)
     trainee = _Trainee(make_task(), make_batch, schedule, loaders, on_step)
+    stopping = [EarlyStopping(validation)] if validation else []
     trainer = lightning.Trainer(
         max_steps=schedule.steps,
         accelerator="cuda" if gpu else "cpu",
         devices=1,
-        precision="bf16-mixed" if _bf16_is_fast(gpu) else "32-true",
+        precision="bf16-mixed" if schedule.bf16 and _bf16_is_fast(gpu) else "32-true",
         callbacks=[
+            *stopping,
             ModelCheckpoint(
                 folder,
                 "latest",
                 every_n_train_steps=min(max(schedule.steps // _CHECKPOINTS, 1), 200),
                 enable_version_counter=False,
-            )
+            ),
         ],
         logger=False,
         enable_progress_bar=False,
@@ -81,6 +111,8 @@ def fit(
         except SystemExit:
             # Lightning ends the process on Ctrl-C.
             raise KeyboardInterrupt from None
+    for stopper in stopping:
+        stopper.restore_best(trainee.task)
     return trainee.task.cpu().eval()
 
 
@@ -114,6 +146,14 @@ class _Trainee(lightning.LightningModule):
         self._batches = _Batches(make_batch, schedule.seed)
         self._schedule, self._loaders, self._on_step = schedule, loaders, on_step
         self._recent_loss: float | None = None
+        self._resumed_random: torch.Tensor | None = None
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        # Dropout draws from this.
+        checkpoint["random"] = torch.get_rng_state()
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self._resumed_random = checkpoint.get("random")
 
     def train_dataloader(self) -> torch.utils.data.DataLoader:
         def remaining() -> Iterator[int]:
@@ -124,16 +164,30 @@ class _Trainee(lightning.LightningModule):
         )
 
     def training_step(self, batch: list[torch.Tensor], index: int) -> torch.Tensor:
+        if self._resumed_random is not None:
+            torch.set_rng_state(self._resumed_random)
+            self._resumed_random = None
         loss = self.task(self.global_step / self._schedule.steps, *batch)
         self._recent_loss = 0.95 * (self._recent_loss or loss.item()) + 0.05 * loss.item()
         if self._on_step:
             self._on_step(self.global_step + 1, self._recent_loss)
         return loss
 
+    def on_before_optimizer_step(self, optimiser: torch.optim.Optimizer) -> None:
+        # Lightning's own clipping refuses fused optimisers.
+        if self._schedule.clip:
+            torch.nn.utils.clip_grad_norm_(self.task.parameters(), self._schedule.clip)
+
     def configure_optimizers(self) -> Any:
-        steps = self._schedule.steps
-        optimiser = OrthogonalMomentum(self.task, self._schedule.learning_rate, self._schedule.weight_decay)
-        rate = torch.optim.lr_scheduler.LambdaLR(
-            optimiser, lambda step: min((step + 1) / (_WARM_UP * steps), 1, (1 - step / steps) / _DECAY)
-        )
+        optimiser = _optimiser(self.task, self._schedule)
+        rate = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: self._schedule.rate(step))
         return {"optimizer": optimiser, "lr_scheduler": {"scheduler": rate, "interval": "step"}}
+
+
+def _optimiser(task: Task, schedule: Schedule) -> torch.optim.Optimizer:
+    rate, decay = schedule.learning_rate, schedule.weight_decay
+    if schedule.optimiser == "muon":
+        return OrthogonalMomentum(task, rate, decay)
+    if schedule.optimiser == "adam":
+        return torch.optim.AdamW(task.parameters(), rate, weight_decay=decay, fused=True)
+    return torch.optim.SGD(task.parameters(), rate, schedule.momentum, weight_decay=decay)
