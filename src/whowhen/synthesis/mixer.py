@@ -12,13 +12,18 @@ from whowhen.audio.encode import write_audio
 from whowhen.audio.stream import BLOCK
 from whowhen.errors import InputError
 from whowhen.formats import write
+from whowhen.intervals import intersection, union
 from whowhen.synthesis.voices import Clip, Voice, read_clip
+from whowhen.timeline import clock
 from whowhen.turns import Diarization, Turn
 
-_SPEECH_LEVEL = 0.05
+SPEECH_LEVEL = 0.05
 _FADE = RATE // 100
 _REPLY_SECONDS = (0.35, 1.0)
 _OVERLAP_SECONDS = (0.2, 1.5)
+_NEXT_TURN_SECONDS = 4
+# A new utterance can overlap only the last few.
+_RECENT = 6
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,8 @@ class Style:
     """Speakers are up to this much louder or softer than average."""
     repeat: bool = True
     """Reuse a speaker's clips when they run out. Otherwise that speaker falls silent."""
+    overlap_share: float | None = None
+    """In place of `overlap`: cut in whenever less than this share of the speech so far is overlapped."""
 
 
 class Utterance(NamedTuple):
@@ -69,6 +76,19 @@ class Conversation:
             for start, end in utterance.clip.speech.tolist()
         ]
         return Diarization(tuple(turns), name, self.length / RATE)
+
+    def lines(self) -> list[tuple[float, float, str, str]]:
+        """Each utterance's start and end in seconds, its speaker, and its text if that is known."""
+        return [
+            (part.start / RATE, part.end / RATE, part.speaker, part.clip.text) for part in self.utterances
+        ]
+
+    def transcript(self) -> str:
+        """A line `[0:01.25] Name: text` for each utterance, as `whowhen align` reads them."""
+        return "".join(
+            f"[{clock(start, 2)}] {speaker}: {text or '[speech]'}\n"
+            for start, _, speaker, text in self.lines()
+        )
 
     def blocks(self, speaker: str | None = None) -> Iterator[np.ndarray]:
         """The mix, or one speaker's part of it, block by block."""
@@ -102,62 +122,124 @@ def mix_voices(voices: Sequence[Voice], speakers: int, seed: int, style: Style |
 
 
 def converse(clips: Mapping[str, Sequence[Clip]], seed: int, style: Style | None = None) -> Conversation:
-    """A conversation from each speaker's clips. Everyone gets a turn early on, if time allows."""
-    style = style or Style()
-    random = np.random.default_rng(seed)
-    supply = {name: _Supply(name, own, style, random) for name, own in clips.items()}
+    """A conversation from each speaker's clips."""
+    style, random = style or Style(), np.random.default_rng(seed)
+    return take_turns([_ClipSupply(name, own, style, random) for name, own in clips.items()], style, random)
+
+
+def take_turns(speakers: Sequence["Supply"], style: Style, random: np.random.Generator) -> Conversation:
+    """Everyone gets a turn early on, if time allows."""
+    supply = {own.name: own for own in speakers}
     unheard = [str(name) for name in random.permutation(list(supply))]
     utterances: list[Utterance] = []
-    speaker, floor_free = None, 0
-    while floor_free < style.seconds * RATE and (able := [name for name in supply if supply[name].left]):
+    speaker, floor_free, airtime = None, 0, _Airtime()
+    while floor_free < style.seconds * RATE and (able := [name for name in supply if supply[name].can_go_on]):
         others = [name for name in able if name != speaker]
         changes = bool(others) and (speaker not in able or random.random() > style.keep_talking)
         if changes:
             unheard = [name for name in unheard if name in others]
             speaker = unheard.pop() if unheard else _by_talkativeness(others, supply, random)
         start = floor_free + int(random.gamma(2, style.pause / 2) * RATE)
-        if changes and utterances and random.random() < style.overlap:
-            early = min(random.uniform(*_OVERLAP_SECONDS) * RATE, len(utterances[-1].clip.samples) / 2)
-            start = floor_free - int(early)
+        if changes and utterances and (early := _cut_in(utterances, airtime, style, random)):
+            start = floor_free - early
         turn = supply[speaker or ""].say(start)
-        utterances.append(turn)
+        utterances.append(airtime.add(turn))
         listeners = [name for name in able if name != speaker and name not in unheard]
         if listeners and random.random() < style.replies:
-            moment = turn.end + RATE // 5 if random.random() < 0.5 else random.uniform(turn.start, turn.end)
+            after = random.random() < 0.5 or not airtime.wants_overlap(style.overlap_share)
+            moment = turn.end + RATE // 5 if after else random.uniform(turn.start, turn.end)
             listener = supply[_by_talkativeness(listeners, supply, random)]
-            utterances.append(listener.say(int(moment), random.uniform(*_REPLY_SECONDS)))
+            utterances.append(airtime.add(listener.say(int(moment), random.uniform(*_REPLY_SECONDS))))
         floor_free = max(floor_free, turn.end, utterances[-1].end)
     return Conversation(tuple(sorted(utterances, key=lambda utterance: utterance.start)))
 
 
-class _Supply:
-    """What one speaker still has to say."""
+class Supply:
+    """What one speaker has to say. A subclass provides `_turn` and `_reply`."""
 
-    def __init__(self, name: str, clips: Sequence[Clip], style: Style, random: np.random.Generator) -> None:
-        self._name, self._repeat, self._random = name, style.repeat, random
-        self._clips = [clip for clip in clips if len(clip.speech)]
-        if not self._clips:
-            raise InputError(f"{name}: none of this voice's clips holds any sound")
-        self._level = _SPEECH_LEVEL * 10 ** (random.uniform(-style.level_db, style.level_db) / 20)
+    can_go_on = True
+
+    def __init__(self, name: str, style: Style, random: np.random.Generator) -> None:
+        self.name, self._style, self._random = name, style, random
+        self._level = SPEECH_LEVEL * 10 ** (random.uniform(-style.level_db, style.level_db) / 20)
         self._silent_from = 0
         self.talkativeness = random.uniform(0.3, 1)
-        self.left = random.permutation(len(self._clips)).tolist()
 
     def say(self, start: int, seconds: float | None = None) -> Utterance:
-        """The next clip or, given `seconds`, the opening of any."""
-        clip = self._clips[self.left.pop() if seconds is None else self._random.integers(len(self._clips))]
-        if not self.left and self._repeat:
-            self.left = self._random.permutation(len(self._clips)).tolist()
-        if seconds is not None:
-            end = min(int(seconds * RATE), clip.speech[0, 1])
-            clip = Clip(clip.samples[:end], np.array([[0, end]]))
+        """The next turn or, given `seconds`, a short reply."""
+        clip = self._turn() if seconds is None else self._reply(seconds)
         gain = self._level / float(clip.samples.std())
-        utterance = Utterance(self._name, max(start, self._silent_from), clip, gain)
+        utterance = Utterance(self.name, max(start, self._silent_from), clip, gain)
         self._silent_from = utterance.end
         return utterance
 
+    def _turn(self) -> Clip:
+        raise NotImplementedError
 
-def _by_talkativeness(names: list[str], supply: Mapping[str, _Supply], random: np.random.Generator) -> str:
+    def _reply(self, seconds: float) -> Clip:
+        raise NotImplementedError
+
+
+class _ClipSupply(Supply):
+    """Each clip is a turn, and the opening of any is a reply."""
+
+    def __init__(self, name: str, clips: Sequence[Clip], style: Style, random: np.random.Generator) -> None:
+        super().__init__(name, style, random)
+        self._clips = [clip for clip in clips if len(clip.speech)]
+        if not self._clips:
+            raise InputError(f"{name}: none of this voice's clips holds any sound")
+        self._left = random.permutation(len(self._clips)).tolist()
+
+    def _turn(self) -> Clip:
+        clip = self._clips[self._left.pop()]
+        if not self._left and self._style.repeat:
+            self._left = self._random.permutation(len(self._clips)).tolist()
+        self.can_go_on = bool(self._left)
+        return clip
+
+    def _reply(self, seconds: float) -> Clip:
+        return opening(self._clips[self._random.integers(len(self._clips))], seconds)
+
+
+def opening(clip: Clip, seconds: float) -> Clip:
+    """The start of a clip, up to its first pause at most."""
+    end = min(int(seconds * RATE), clip.speech[0, 1])
+    return Clip(clip.samples[:end], np.array([[0, end]]))
+
+
+class _Airtime:
+    """The samples so far in which somebody speaks, and in which several do."""
+
+    def __init__(self) -> None:
+        self._recent: list[np.ndarray] = []
+        self.speech = self.overlap = 0.0
+
+    def add(self, utterance: Utterance) -> Utterance:
+        spans = utterance.clip.speech + utterance.start
+        shared = np.diff(intersection(spans, union(np.vstack([spans[:0], *self._recent])))[0]).sum()
+        self.speech += np.diff(spans).sum() - shared
+        self.overlap += shared
+        self._recent = [*self._recent[-_RECENT:], spans]
+        return utterance
+
+    def wants_overlap(self, share: float | None) -> bool:
+        return share is None or self.overlap < share * self.speech
+
+
+def _cut_in(utterances: list[Utterance], airtime: _Airtime, style: Style, random: np.random.Generator) -> int:
+    """How many samples before the floor is free a new speaker starts."""
+    if style.overlap_share is None:
+        if random.random() >= style.overlap:
+            return 0
+        return int(min(random.uniform(*_OVERLAP_SECONDS) * RATE, len(utterances[-1].clip.samples) / 2))
+    owed = style.overlap_share * (airtime.speech + _NEXT_TURN_SECONDS * RATE) - airtime.overlap
+    if owed < random.uniform(*_OVERLAP_SECONDS) * RATE:
+        return 0
+    longest = max(len(utterance.clip.samples) for utterance in utterances[-2:])
+    return int(min(owed * random.uniform(0.7, 1.6), 0.8 * longest))
+
+
+def _by_talkativeness(names: list[str], supply: Mapping[str, Supply], random: np.random.Generator) -> str:
     weights = np.array([supply[name].talkativeness for name in names])
     return names[random.choice(len(names), p=weights / weights.sum())]
 

@@ -29,6 +29,8 @@ class Clip:
     samples: np.ndarray
     speech: np.ndarray
     """(n, 2) sample indices of the audible speech."""
+    text: str = ""
+    """What is said, where that is known."""
 
 
 def find_voices(folder: Path) -> list[Voice]:
@@ -48,11 +50,11 @@ def read_clip(path: Path) -> Clip:
     return trimmed(open_audio(path).mono())
 
 
-def trimmed(samples: np.ndarray) -> Clip:
+def trimmed(samples: np.ndarray, text: str = "") -> Clip:
     speech = audible_spans(samples)
     if not len(speech):
         return Clip(samples[:0], speech)
-    return Clip(samples[speech[0, 0] : speech[-1, 1]], speech - speech[0, 0])
+    return Clip(samples[speech[0, 0] : speech[-1, 1]], speech - speech[0, 0], text)
 
 
 def audible_spans(samples: np.ndarray) -> np.ndarray:
