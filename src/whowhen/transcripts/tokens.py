@@ -34,3 +34,8 @@ _FOLDING = _Folding()
 def tokens(text: str) -> list[str]:
     """Words without case, accents or punctuation."""
     return unicodedata.normalize("NFKD", text).casefold().translate(_FOLDING).split()
+
+
+def is_unspaced(char: str) -> bool:
+    """Whether a character belongs to a script with no spaces between words, or to its punctuation."""
+    return unicodedata.name(char, "").startswith((*_UNSPACED, "FULLWIDTH"))

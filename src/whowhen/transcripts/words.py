@@ -1,13 +1,18 @@
-"""Timed words from speech recognisers: Deepgram's JSON, the Whisper family's JSON, and NIST's CTM."""
+"""Files of timed words: recognisers' JSON, NIST's CTM, subtitles, and whowhen's own transcripts."""
 
 import os
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from whowhen.errors import InputError
 from whowhen.formats.json import loads
 from whowhen.formats.text import end_of, line_error, read_text, seconds, token
+from whowhen.transcripts import recogniser_json, subtitle_reader, transcript_json
+from whowhen.transcripts.phrases import Heard, Phrase, Piece, interleaved, spoken_words
+from whowhen.transcripts.transcript import Transcript
+
+WORD_SUFFIXES = (".json", ".ctm", ".vtt", ".srt")
+"""Of two files with one stem, the earlier kind has the better times."""
 
 
 class Word(NamedTuple):
@@ -17,18 +22,66 @@ class Word(NamedTuple):
 
 
 def read_words(path: str | os.PathLike[str], name: str = "") -> list[Word]:
-    """The words in order of time. `name` picks a recording from a CTM file that holds several."""
-    path = Path(path)
-    text = read_text(path)
-    is_json = path.suffix.lower() == ".json" or text.lstrip().startswith(("{", "["))
-    words = _from_json(loads(text, path), path) if is_json else _from_ctm(text, path, name)
+    """The words or cues that have times of their own, in order of time.
+
+    `name` picks a recording from a CTM file that holds several.
+    """
+    content = _read(Path(path), name)
+    if isinstance(content, Transcript):
+        words = [Word(*word[:3]) for word in content.words]
+    else:
+        pieces = (piece for phrase in content.phrases for piece in phrase.pieces)
+        words = [Word(start, max(start, end or 0), text) for start, end, text in pieces if start is not None]
     if not words:
         raise InputError(f"{path}: has no timed words; for Whisper, ask for word timestamps")
     return sorted(words, key=lambda word: word.start)
 
 
-def _from_ctm(text: str, path: Path, name: str) -> list[Word]:
-    recordings: dict[str, list[Word]] = {}
+def load_words(path: str | os.PathLike[str], name: str = "") -> Transcript:
+    """Every word of a file, in its order. One with no times is placed between its neighbours."""
+    if isinstance(content := _read(Path(path), name), Transcript):
+        return content
+    words, estimated = spoken_words(content.phrases)
+    if words and not any(
+        item.start is not None for phrase in content.phrases for item in (phrase, *phrase.pieces)
+    ):
+        raise InputError(f"{path}: has text but no times; for OpenAI, ask for verbose_json")
+    notes = ("most words have no times of their own, so speakers may change a word early or late",)
+    return Transcript(
+        tuple(words),
+        name or Path(path).stem,
+        content.duration,
+        content.language,
+        notes if estimated > len(words) / 2 else (),
+    )
+
+
+def _read(path: Path, name: str) -> Heard | Transcript:
+    text, suffix = read_text(path), path.suffix.lower()
+    if not text.strip():
+        raise InputError(f"{path}: is empty")
+    if suffix == ".json" or (text.lstrip().startswith(("{", "[")) and suffix not in (".txt", ".md")):
+        document = loads(text, path)
+        if transcript_json.is_ours(document):
+            return transcript_json.from_dict(document, path)
+        return recogniser_json.parse(document, path)
+    if subtitle_reader.looks_like_subtitles(text):
+        return Heard(subtitle_reader.parse(text, path))
+    try:
+        return Heard(_from_ctm(text, path, name))
+    except InputError:
+        if suffix == ".ctm" or _resembles_ctm(text):
+            raise
+        raise InputError(f"{path}: has no times that can be read; give JSON, CTM, SRT or WebVTT") from None
+
+
+def _resembles_ctm(text: str) -> bool:
+    rows = (row.split() for row in text[:2000].split("\n"))
+    return any(len(row) > 4 and "".join(row[2:4]).replace(".", "").isdecimal() for row in rows)
+
+
+def _from_ctm(text: str, path: Path, name: str) -> list[Phrase]:
+    recordings: dict[str, dict[str, list[Piece]]] = {}
     for number, line in enumerate(text.split("\n"), 1):
         if not (fields := line.split()) or fields[0][0] in ";#":
             continue
@@ -36,47 +89,13 @@ def _from_ctm(text: str, path: Path, name: str) -> list[Word]:
             if len(fields) < 5:
                 raise ValueError("a CTM line needs a recording, channel, start, duration and word")
             start = seconds(fields[2], "start")
-            word = Word(start, end_of(start, seconds(fields[3], "duration")), fields[4])
+            word = Piece(start, end_of(start, seconds(fields[3], "duration")), fields[4])
         except ValueError as error:
             raise line_error(path, number, error) from None
         # <eps>, <unk> and [noise] stand for no word.
         if word.text[0] + word.text[-1] not in ("<>", "[]"):
-            recordings.setdefault(fields[0], []).append(word)
+            recordings.setdefault(fields[0], {}).setdefault(fields[1], []).append(word)
     if len(recordings) > 1 and token(name) not in recordings:
         raise InputError(f"{path}: none of its {len(recordings)} recordings is called {name!r}")
-    return recordings.get(token(name)) or next(iter(recordings.values()), [])
-
-
-def _from_json(document: Any, path: Path) -> list[Word]:
-    words: list[Word] = []
-    try:
-        for text, start, end in _timed(document):
-            # WhisperX gives numerals no times, and Transformers may give the last word no end.
-            if start is not None:
-                first = seconds(str(start), "start")
-                last = first if end is None else seconds(str(end), "end")
-                words.append(Word(first, max(first, last), str(text)))
-    except ValueError as error:
-        raise InputError(f"{path}: word {len(words) + 1}: {error}") from None
-    except (LookupError, TypeError, AttributeError):
-        raise InputError(f"{path}: is not laid out as Deepgram's or Whisper's JSON") from None
-    return words
-
-
-def _timed(document: Any) -> Iterator[tuple[Any, Any, Any]]:
-    if isinstance(document, list):
-        document = {"segments": document}
-    if "transcription" in document:  # whisper.cpp, in milliseconds
-        for item in document["transcription"]:
-            yield item["text"], item["offsets"]["from"] / 1000, item["offsets"]["to"] / 1000
-    elif "chunks" in document:  # Transformers
-        for item in document["chunks"]:
-            yield item["text"], item["timestamp"][0], item["timestamp"][1]
-    else:
-        if "results" in document:
-            groups = [channel["alternatives"][0] for channel in document["results"]["channels"]]
-        else:
-            groups = [document] if document.get("words") else document["segments"]
-        for group in groups:
-            for item in group.get("words") or ():
-                yield item["word" if "word" in item else "text"], item.get("start"), item.get("end")
+    channels = recordings.get(token(name)) or next(iter(recordings.values()), {})
+    return interleaved([sorted(words, key=lambda word: word.start or 0) for words in channels.values()])
