@@ -1,19 +1,8 @@
-import shutil
-
 import pytest
+from browsing import browser as browser
 
 SPEAKER = "<script>document.title='run'</script>"
 RECORDING = '"><img src=x>'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs Chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture
