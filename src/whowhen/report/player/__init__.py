@@ -1,0 +1,9 @@
+"""One HTML page that plays a recording, and lets people correct its speakers.
+
+The page's markup, styles and scripts are the files under `page/`; `scripts/main.js` is where it starts.
+"""
+
+from whowhen.report.player.data import player_data
+from whowhen.report.player.document import content_policy, player_page, player_shell
+
+__all__ = ["content_policy", "player_data", "player_page", "player_shell"]

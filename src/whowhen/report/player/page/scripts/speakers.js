@@ -1,0 +1,63 @@
+// The list of speakers, with their talk time and a field for each name.
+
+import { keyOf } from "./chooser.js";
+import { byId, fromTemplate } from "./dom.js";
+import { clock, counted, percent } from "./wording.js";
+
+export function showSpeakers({ labels, playback, reference }, actions) {
+  const list = byId("speakers");
+  // Items outlive edits, so that a click or the focus on its way to one is not lost.
+  const items = new Map();
+
+  function newItem(number) {
+    const item = fromTemplate("speaker");
+    const [field, speaker] = [item.querySelector("input"), () => labels.everyone[number]];
+    item.id = `speaker-${number}`;
+    field.addEventListener("focus", () => field.select());
+    field.addEventListener("blur", () => {
+      if (field.value !== field.dataset.shown) labels.rename(speaker(), field.value);
+      field.value = field.dataset.shown;
+    });
+    field.addEventListener("keydown", (event) => {
+      if (event.key === "Escape") field.value = field.dataset.shown;
+      if (["Enter", "Escape"].includes(event.key) && !event.isComposing) field.blur();
+    });
+    item.querySelector(".listen").onclick = () => actions.listenTo(speaker());
+    item.querySelector(".merge").onclick = (event) => actions.merge(speaker(), event.currentTarget);
+    return item;
+  }
+
+  function fill(item, speaker) {
+    const [field, match] = [item.querySelector("input"), reference?.matches.get(speaker)];
+    const facts = [clock(speaker.seconds), counted(speaker.turns.length, "turn")];
+    if (reference) facts.push(match ? `reference: ${match.name}` : "not in the reference");
+    field.value = speaker.name;
+    // A field drops line breaks, so its text need not be the name.
+    field.dataset.shown = field.value;
+    item.style.setProperty("--speaker", speaker.colour);
+    item.style.setProperty("--share", speaker.share);
+    item.querySelector(".share").textContent = percent(speaker.share);
+    item.querySelector(".facts").textContent = facts.join(" · ");
+    item.querySelector("kbd").textContent = keyOf(labels, speaker) ?? "";
+    item.querySelector(".merge").disabled = labels.speakers.length < 2;
+  }
+
+  function showCurrent() {
+    for (const [number, item] of items) item.classList.toggle("current", playback.turn?.speaker.number === number);
+  }
+
+  function showAll() {
+    for (const [number, item] of items) if (!labels.everyone[number]?.turns.length) item.remove();
+    labels.speakers.forEach((speaker, place) => {
+      if (!items.has(speaker.number)) items.set(speaker.number, newItem(speaker.number));
+      const item = items.get(speaker.number);
+      fill(item, speaker);
+      if (!item.isConnected) list.insertBefore(item, list.children[place] ?? null);
+    });
+    showCurrent();
+  }
+
+  labels.on("change", showAll);
+  playback.on("turn", showCurrent);
+  showAll();
+}

@@ -1,0 +1,64 @@
+"""A recording's sound and waveform, for the page.
+
+The sound is always encoded anew, as MP3 at a constant bit rate. Every browser plays that and seeks in it
+exactly, it has the clock that the turns have, and none of the source's tags or pictures travel with it.
+"""
+
+import io
+import math
+from base64 import b64encode
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from whowhen.audio import RATE, Audio
+from whowhen.audio.encode import encode
+
+# The bits per second for recordings of up to so many minutes.
+_BIT_RATES = ((20, 48_000), (90, 32_000), (240, 24_000), (math.inf, 16_000))
+# Without LAME's noise shaping, which is most of its time.
+_QUICK = {"compression_level": "7"}
+_LEVELS_PER_SECOND = 100
+_MOST_LEVELS = 300_000
+
+
+def with_progress(audio: Audio, progress: Callable[[float], object] | None) -> Iterator[np.ndarray]:
+    seconds = 0.0
+    for block in audio.mono_blocks():
+        yield block
+        seconds += len(block) / RATE
+        if progress and audio.expected_duration:
+            progress(0.99 * min(seconds / audio.expected_duration, 1))
+
+
+def as_mp3(blocks: Iterable[np.ndarray], duration: float | None) -> memoryview:
+    bit_rate = next(rate for minutes, rate in _BIT_RATES if (duration or 3600) <= 60 * minutes)
+    # Floating-point files may exceed full scale by so much that LAME would abort the process.
+    clipped = (block.clip(-1, 1) for block in blocks)
+    encode(file := io.BytesIO(), clipped, "mp3", "libmp3lame", bit_rate=bit_rate, codec_options=_QUICK)
+    return file.getbuffer()
+
+
+class Waveform:
+    """Gathers the levels of blocks on their way elsewhere."""
+
+    def __init__(self) -> None:
+        self._powers = [np.zeros(0, np.float32)]
+
+    def measure(self, block: np.ndarray) -> np.ndarray:
+        self._powers.append(_in_rows(block.clip(-1, 1), RATE // _LEVELS_PER_SECOND).var(axis=1))
+        return block
+
+    def as_dict(self) -> dict[str, Any]:
+        """Levels as bytes, scaled so that a quiet recording or one with a bang in it still shows its speech."""
+        powers = np.concatenate(self._powers)
+        pooled = max(math.ceil(len(powers) / _MOST_LEVELS), 1)
+        levels = np.sqrt(_in_rows(powers, pooled).mean(axis=1))
+        loud = max(np.quantile(levels, 0.995), 1e-4) if len(levels) else 1
+        heights = (255 * np.minimum(levels / loud, 1) ** 0.7).astype(np.uint8)
+        return {"per_second": _LEVELS_PER_SECOND / pooled, "levels": b64encode(heights.tobytes()).decode()}
+
+
+def _in_rows(values: np.ndarray, length: int) -> np.ndarray:
+    return np.pad(values, (0, -len(values) % length)).reshape(-1, length)
