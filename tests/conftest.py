@@ -13,9 +13,14 @@ os.environ.update(
     HF_HUB_DISABLE_TELEMETRY="1",
     PYANNOTE_METRICS_ENABLED="0",
     WHOWHEN_CAMPPLUS_URL="http://127.0.0.1:9/campplus",
+    WHOWHEN_REMOTE_URL="http://127.0.0.1:9",
+    WHOWHEN_GEMINI_URL="http://127.0.0.1:9",
+    WHOWHEN_DEEPGRAM_URL="http://127.0.0.1:9",
+    RAY_USAGE_STATS_ENABLED="0",
     WHOWHEN_CACHE=str(Path(__file__).parents[1] / ".test_cache" / "cache"),
     OPENBLAS_NUM_THREADS="1",
 )
+os.environ.pop("WHOWHEN_TOKEN", None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -21,6 +21,7 @@ _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.
 # Seconds. A smaller jump between timestamps is rounding; a larger one is a broken clock.
 _GAP_RANGE = (0.04, 3600.0)
 _SHORTFALL = 0.5
+_LOSSLESS = ("pcm_", "flac", "alac", "wavpack", "ape", "tta")
 
 
 class MediaAudio(Audio):
@@ -38,6 +39,8 @@ class MediaAudio(Audio):
         with self._container() as (container, stream):
             duration = container.duration / av.time_base if container.duration else None
             self.sample_rate = stream.codec_context.rate
+            self.deep = stream.codec_context.name.startswith(_LOSSLESS) and stream.format.bits > 16
+            """Whether 16 bits would lose some of its precision."""
             super().__init__(name, origin, stream.codec_context.layout.nb_channels, duration)
 
     def fingerprint(self) -> Hashable:
@@ -76,10 +79,14 @@ class MediaAudio(Audio):
             raise InputError(f"{self.origin}: a sample rate of {codec.rate} Hz is outside 1,000 to 768,000")
         return stream
 
-    def _pieces(self) -> Iterator[np.ndarray]:
+    def source_pieces(self) -> Iterator[np.ndarray]:
+        """(channels, n) float32 arrays of any length from the start, at the file's own `sample_rate`."""
+        return self._pieces(self.sample_rate)
+
+    def _pieces(self, rate: int = RATE) -> Iterator[np.ndarray]:
         with self._container() as (container, stream):
             origin = (container.start_time or 0) / av.time_base
-            track = _Track(stream.codec_context.layout, origin)
+            track = _Track(stream.codec_context.layout, origin, rate)
             damaged, first_byte, others_end = 0, None, 0.0
             for packet in _packets(container):
                 if packet.stream is not stream:
@@ -139,23 +146,23 @@ def _packets(container: av.container.InputContainer) -> Iterator[av.Packet]:
 class _Track:
     """Lays decoded frames on the player's clock, with silence where sound is missing."""
 
-    def __init__(self, layout: av.AudioLayout, origin: float) -> None:
-        self._layout = layout
+    def __init__(self, layout: av.AudioLayout, origin: float, rate: int) -> None:
+        self._layout, self._rate = layout, rate
         self._origin = origin
         self._kind: tuple[str, int, str] | None = None
         self._queue = av.AudioFifo()
-        self._resampler = Resampler(layout)
+        self._resampler = Resampler(layout, rate)
         self.seconds = self.missing = 0.0
 
     def add(self, frame: av.AudioFrame) -> Iterator[np.ndarray]:
         gap = 0.0 if frame.time is None else frame.time - self._origin - self.seconds
         if _GAP_RANGE[0] < gap < _GAP_RANGE[1]:
             yield from self.flush()
-            missing = round(gap * RATE)
+            missing = round(gap * self._rate)
             for start in range(0, missing, BLOCK):
                 yield np.zeros((self._layout.nb_channels, min(BLOCK, missing - start)), np.float32)
-            self.missing += missing / RATE if self.seconds else 0
-            self.seconds += missing / RATE
+            self.missing += missing / self._rate if self.seconds else 0
+            self.seconds += missing / self._rate
         elif abs(gap) > 1:
             # The clock restarted, as it does where two streams were joined.
             self._origin += gap
@@ -174,4 +181,4 @@ class _Track:
             if self._queue.samples:
                 yield from self._resampler(self._queue.read())
             yield from self._resampler(None)
-            self._queue, self._resampler = av.AudioFifo(), Resampler(self._layout)
+            self._queue, self._resampler = av.AudioFifo(), Resampler(self._layout, self._rate)
