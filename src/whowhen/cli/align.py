@@ -4,8 +4,10 @@ from typing import Annotated
 import typer
 
 from whowhen import formats, transcripts
+from whowhen.audio import MEDIA_SUFFIXES
 from whowhen.cli.console import new_app, notice, print_utf8
 from whowhen.errors import UsageError
+from whowhen.transcripts.deepgram import DEFAULT_MODEL, deepgram_words
 
 app = new_app()
 
@@ -13,7 +15,9 @@ app = new_app()
 @app.command()
 def align(
     transcript: Annotated[Path, typer.Argument(help="Text with 'Name: what they said' on each line.")],
-    words: Annotated[Path, typer.Argument(help="Timed words: Deepgram JSON, Whisper JSON or CTM.")],
+    words: Annotated[
+        Path, typer.Argument(help="Timed words: Deepgram JSON, Whisper JSON or CTM. With --deepgram, audio.")
+    ],
     output: Annotated[
         Path | None,
         typer.Option(
@@ -26,16 +30,34 @@ def align(
     max_pause: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="End a turn at a longer pause. Default: never.")
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace the output if it exists.")] = False,
+    deepgram: Annotated[
+        bool, typer.Option("--deepgram", help="Send the audio to Deepgram for its words.")
+    ] = False,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help=f"Deepgram's model.  [default: {DEFAULT_MODEL}]")
+    ] = None,
+    language: Annotated[
+        str | None, typer.Option(metavar="CODE", help="The language, for Deepgram. Default: detected.")
+    ] = None,
+    keep_words: Annotated[
+        Path | None, typer.Option(metavar="FILE.json", help="Save Deepgram's answer, to use as WORDS later.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the outputs if they exist.")] = False,
 ) -> None:
     """Make a reference from a transcript with speakers' names and a recogniser's timed words."""
     if output:
         formats.format_of(output)
-        if output.resolve() in (transcript.resolve(), words.resolve()):
-            raise UsageError(f"{output}: is one of the inputs")
-        if output.exists() and not force:
-            raise UsageError(f"{output}: exists; --force replaces it")
-    result = transcripts.align(transcript, words, name, max_pause)
+    _check_outputs([path for path in (output, keep_words) if path], [transcript, words], force)
+    heard: Path | list[transcripts.Word] = words
+    if deepgram:
+        # A fault in the transcript should cost no request.
+        transcripts.read_transcript(transcript)
+        heard = deepgram_words(words, model=model or DEFAULT_MODEL, language=language, keep=keep_words)
+    elif model or language or keep_words:
+        raise UsageError("--model, --language and --keep-words go with --deepgram")
+    elif words.suffix.lower() in MEDIA_SUFFIXES:
+        raise UsageError(f"{words}: is audio; give its timed words, or --deepgram to send it to Deepgram")
+    result = transcripts.align(transcript, heard, name, max_pause)
     if output:
         formats.write(result.reference, output)
     else:
@@ -46,3 +68,13 @@ def align(
     )
     for note in result.reference.notes:
         notice(note)
+
+
+def _check_outputs(outputs: list[Path], inputs: list[Path], force: bool) -> None:
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise UsageError(f"{outputs[0]}: cannot hold both the reference and the words")
+    for path in outputs:
+        if path.resolve() in [given.resolve() for given in inputs]:
+            raise UsageError(f"{path}: is one of the inputs")
+        if path.exists() and not force:
+            raise UsageError(f"{path}: exists; --force replaces it")

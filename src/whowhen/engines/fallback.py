@@ -1,0 +1,114 @@
+"""A service, followed by the engines that the user named in case it fails."""
+
+import copy
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from whowhen.audio import Audio
+from whowhen.engines import AWAY, Engine, Progress, load_engine
+from whowhen.engines.services import ServiceError
+from whowhen.engines.services.caller import Caller
+from whowhen.errors import ModelError, UsageError
+from whowhen.options import Options
+from whowhen.turns import Diarization, ModelId, Provenance
+
+# No other option shapes a service's result, so it records no other.
+_HONOURED = ("engine", "speakers", "min_speakers", "max_speakers", "exclusive", "bridge", "min_turn", "track")
+
+
+class Service(Protocol):
+    caller: Caller
+
+    def diarize(self, audio: Audio, hints: tuple[int, int], progress: Progress) -> Diarization:
+        """`hints` are the fewest and the most speakers. `made_by` names the models that answered."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    engine: str
+    findings: Any
+    """A service's result, or a local engine's analysis."""
+    hints: tuple[int, int]
+    notes: tuple[str, ...]
+
+
+class FallbackChain:
+    def __init__(self, options: Options) -> None:
+        names = [options.engine, *getattr(options, options.engine).fallbacks]
+        self._links = {name: options.changed({"engine": name}) for name in names}
+        # A missing key is told now, not on the day that the first engine fails. Models load only then.
+        self._services = {name: _service(own) for name, own in self._links.items() if name in AWAY}
+        self._local: dict[str, Engine] = {}
+        self._loading = threading.Lock()
+        self._hints = options.speaker_range
+        self.models: Mapping[str, ModelId] = {}
+
+    def hinted(self, options: Options) -> "FallbackChain":
+        twin = copy.copy(self)
+        twin._hints = options.speaker_range
+        return twin
+
+    def analyse(self, audio: Audio, speech: np.ndarray | None, progress: Progress) -> Answer:
+        if speech is not None:
+            raise UsageError(f"the {next(iter(self._links))} engine cannot take reference speech regions")
+        failures: dict[str, Exception] = {}
+        for name in self._links:
+            try:
+                if name in self._services:
+                    findings = self._services[name].diarize(audio, self._hints, progress)
+                else:
+                    findings = self._engine(name).analyse(audio, None, progress)
+            except (ServiceError, ModelError) as error:
+                failures[name] = error
+                continue
+            notes = tuple(f"used {name}, because {failed} {error}" for failed, error in failures.items())
+            return Answer(name, findings, self._hints, notes)
+        places = {name: service.caller.place for name, service in self._services.items()}
+        causes = (f"{places.get(name, name)} {error}" for name, error in failures.items())
+        raise ServiceError(f"{audio.origin}: {'; then '.join(causes)}")
+
+    def assign(self, analysis: Answer, options: Options) -> Diarization:
+        name = analysis.engine
+        options = options.changed({"engine": name})
+        recorded = options.for_record()
+        if name in self._services:
+            result = _within_hints(analysis, options.speaker_range)
+            models = result.made_by.models if result.made_by else {}
+            recorded = {k: v for k, v in recorded.items() if k in _HONOURED or k.startswith(f"{name}.")}
+        else:
+            result, models = self._engine(name).assign(analysis.findings, options), self._engine(name).models
+        made_by = Provenance(name, models, recorded)
+        return replace(result, made_by=made_by, notes=(*analysis.notes, *result.notes))
+
+    def _engine(self, name: str) -> Engine:
+        with self._loading:
+            if name not in self._local:
+                try:
+                    self._local[name] = load_engine(self._links[name])
+                except ModelError as error:
+                    raise ModelError(f"could not be loaded: {error}") from None
+            return self._local[name]
+
+
+def _service(options: Options) -> Service:
+    if options.engine == "gemini":
+        from whowhen.engines.gemini import GeminiService
+
+        return GeminiService(options)
+    from whowhen.engines.remote import RemoteService
+
+    return RemoteService(options)
+
+
+def _within_hints(answer: Answer, hints: tuple[int, int]) -> Diarization:
+    result: Diarization = answer.findings
+    count, (least, most) = len(result.speakers), hints
+    if hints != answer.hints and count and not least <= count <= most:
+        raise UsageError(f"the {answer.engine} engine needs its speaker hints first: give them to analyse")
+    if count > most:
+        return replace(result, notes=(*result.notes, f"asked for at most {most} speakers, but got {count}"))
+    return result

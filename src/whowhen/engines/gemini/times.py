@@ -1,0 +1,104 @@
+"""Reading Gemini's times. Asked for clock times, it may write 9:11 as 9.11 or as 911.
+
+Those are no change of scale, so stretching them to the audio's length would put every turn but the last
+in the wrong place. Each notation is tried instead, and held against that length.
+"""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from whowhen.engines.services import ServiceError
+
+_NUMBER = re.compile(r"(\d{1,9}(?:\.\d+)?)s?", re.ASCII)
+_CLOCK = re.compile(r"(?:(\d{1,3}):)?(\d{1,4}):(\d{1,3}(?:\.\d+)?)", re.ASCII)
+# A reading fits if it ends within this share, plus a second, of the audio's end.
+_FIT = 0.1
+# If none does, the plain reading may leave this much without speech, since shows end with music.
+_OUTRO_SHARE, _OUTRO_SECONDS = 0.25, 30
+# Decimal minutes stay under .60 this many times in a row once in a hundred answers.
+_TELLING_FRACTIONS = 9
+
+
+def _sixty(larger: float, part: float) -> float:
+    return 60 * larger + part if part < 60 else math.nan
+
+
+def _clock(time: str) -> float:
+    *hours, minutes, seconds = map(float, time.split(":"))
+    return _sixty(_sixty(hours[0], minutes) if hours else minutes, seconds)
+
+
+def _clock_with_fraction(time: str) -> float:
+    return _clock(".".join(time.rsplit(":", 1)) if time.count(":") == 2 and "." not in time else time)
+
+
+def _m_ss(number: float) -> float:
+    return _sixty(number // 1, round(number % 1 * 100, 4))
+
+
+_PLAIN, _M_SS, _DECIMAL = "seconds", "M.SS", "decimal minutes"
+# How each reading takes a bare number, and a time with colons.
+_READINGS: dict[str, tuple[Callable[[float], float], Callable[[str], float]]] = {
+    _PLAIN: (float, _clock),
+    _M_SS: (_m_ss, _clock),
+    "MMSS": (lambda number: _sixty(*divmod(number, 100)), _clock),
+    "HMMSS": (lambda number: _sixty(_sixty(*divmod(number // 100, 100)), number % 100), _clock),
+    _DECIMAL: (lambda number: 60 * number, _clock),
+    "MM:SS:fraction": (float, _clock_with_fraction),
+}
+
+
+def as_time(value: object) -> str | None:
+    """A JSON value as a number or a clock time in text, or None if it is neither."""
+    text = str(value).strip()
+    if number := _NUMBER.fullmatch(text):
+        return number[1]
+    return text if _CLOCK.fullmatch(text) and not math.isnan(_clock_with_fraction(text)) else None
+
+
+def read_times(times: Sequence[str], duration: float, audible_until: float) -> tuple[np.ndarray, list[str]]:
+    """Seconds for times from `as_time`, and notes on what was repaired or is doubtful."""
+    readings = {
+        name: np.array([clock(time) if ":" in time else number(float(time)) for time in times]).round(3)
+        for name, (number, clock) in _READINGS.items()
+    }
+    # Speech may stop where the sound does, or at the end of the file.
+    ends = [duration, audible_until or duration]
+    fitting: dict[str, np.ndarray] = {}
+    for name, seconds in readings.items():
+        fits = any(abs(seconds.max() - end) <= _FIT * end + 1 for end in ends)
+        if fits and not any(np.allclose(seconds, other, rtol=0) for other in fitting.values()):
+            fitting[name] = seconds
+    if fitting.keys() == {_M_SS, _DECIMAL}:
+        fitting = {name: fitting[name] for name in _minutes_or_clock(fitting, ends)}
+    last = times[int(np.nan_to_num(readings[_PLAIN], nan=math.inf).argmax())]
+    facts = f"end at {last} for {duration:.1f} s of audio"
+    if len(fitting) > 1:
+        raise ServiceError(f"gave times that {facts}, and can be read as {' or as '.join(fitting)}")
+    if not fitting:
+        unspoken = ends[1] - readings[_PLAIN].max()
+        if not (
+            unspoken <= max(_OUTRO_SHARE * ends[1], _OUTRO_SECONDS) and readings[_PLAIN].max() <= duration
+        ):
+            raise ServiceError(f"gave times that {facts}, and no reading of them fits")
+        return readings[_PLAIN], [f"Gemini's times {facts}, over 10% off; check that they cover the speech"]
+    name, seconds = fitting.popitem()
+    if name != _PLAIN:
+        return seconds, [
+            f"repaired Gemini's times, which {facts}: read as {name}, that is {seconds.max():g} s"
+        ]
+    return seconds, [f"Gemini's times {facts}; cut them at its end"] * bool(seconds.max() > duration + 1)
+
+
+def _minutes_or_clock(fitting: dict[str, np.ndarray], ends: list[float]) -> list[str]:
+    """M.SS and decimal minutes end under 24 s apart, so in a long recording both always fit."""
+    if (
+        len(set(fitting[_M_SS] % 60) - {0}) >= _TELLING_FRACTIONS
+        or np.abs(np.subtract(*fitting.values())).max() <= 1
+    ):
+        return [_M_SS]
+    exact = [name for name, seconds in fitting.items() if min(abs(seconds.max() - end) for end in ends) <= 1]
+    return exact or list(fitting)

@@ -1,0 +1,86 @@
+"""Retries with backoff, behind a circuit breaker."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from whowhen.engines.services import ServiceError, TimedOut, Unavailable
+from whowhen.engines.services.deadline import Deadline
+from whowhen.options.service import ServiceOptions
+
+Result = TypeVar("Result")
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Breaker:
+    opened: float | None = None
+    last_failure: float = -math.inf
+    cause: str = ""
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+# By address, so that a loop over `whowhen.diarize` spares a failing service as one Diarizer would.
+_BREAKERS: dict[str, _Breaker] = {}
+
+
+class Caller:
+    """The breaker opens after one timeout, or two failed calls within the cooldown. Once that has passed,
+    one call goes through, and closes it or opens it again.
+    """
+
+    def __init__(self, place: str, options: ServiceOptions) -> None:
+        self.place = place
+        """What messages call the service. It holds the address, so it stays out of results."""
+        self._options = options
+        self._breaker = _BREAKERS.setdefault(place, _Breaker())
+
+    def deadline(self, audio_seconds: float, tick: Callable[[], object] = lambda: None) -> Deadline:
+        return Deadline(self._options.deadline + self._options.deadline_per_minute * audio_seconds / 60, tick)
+
+    def check_closed(self) -> None:
+        opened, cause = self._breaker.opened, self._breaker.cause
+        if opened is not None and (rest := opened + self._options.cooldown - time.monotonic()) > 0:
+            raise ServiceError(f"is left alone for {math.ceil(rest)} s more, because it {cause}")
+
+    def call(self, attempt: Callable[[], Result], deadline: Deadline) -> Result:
+        breaker, had = self._breaker, deadline.left
+        with breaker.lock:
+            self.check_closed()
+            if probing := breaker.opened is not None:
+                breaker.opened = time.monotonic()
+        try:
+            result = self._retried(attempt, deadline)
+        except (Unavailable, TimedOut) as error:
+            # A call that spent most of its time waiting for its turn proves little about the service.
+            self._failed(error, probing or (isinstance(error, TimedOut) and had > deadline.seconds / 2))
+            raise
+        except ServiceError:
+            if probing:
+                breaker.opened = None
+            raise
+        breaker.opened, breaker.last_failure = None, -math.inf
+        return result
+
+    def _retried(self, attempt: Callable[[], Result], deadline: Deadline) -> Result:
+        for failures in range(self._options.attempts - 1):
+            try:
+                return attempt()
+            except Unavailable as error:
+                pause = max(self._options.backoff * 2**failures, error.retry_after)
+                if pause >= deadline.left:
+                    raise
+                _log.warning("%s %s; trying again in %.0f s", self.place, error, pause)
+                deadline.sleep(pause)
+        return attempt()
+
+    def _failed(self, error: ServiceError, decisive: bool) -> None:
+        breaker, now = self._breaker, time.monotonic()
+        with breaker.lock:
+            if decisive or now - breaker.last_failure < self._options.cooldown:
+                breaker.opened, breaker.cause = now, str(error)
+            breaker.last_failure = now

@@ -1,0 +1,130 @@
+"""Receiving a recording, under the limits of size, duration and time."""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import nullcontext
+from typing import IO, Any, TypeVar
+
+import numpy as np
+from fastapi import Request, Response, UploadFile
+from fastapi.routing import APIRoute
+from starlette.types import Message, Receive
+
+from whowhen.audio import RATE, Audio
+from whowhen.audio.media import MediaAudio
+from whowhen.server.refusal import Problem, Refusal
+from whowhen.server.service import service_of
+from whowhen.server.settings import Settings
+from whowhen.server.work import CLIENT_LEFT, Job
+from whowhen.timeline import clock
+
+Result = TypeVar("Result")
+_MOST_FIELDS, _LONGEST_FIELD, _LONGEST_NAME = 32, 4 << 20, 200
+
+REFUSALS: dict[int | str, dict[str, Any]] = {
+    status: {"model": Problem, "description": description}
+    for status, description in {
+        400: "The speaker counts are impossible, or the form is malformed.",
+        401: "The token is missing or wrong.",
+        403: "The Host or Origin is not allowed.",
+        408: "The upload is too slow.",
+        413: "The recording is too large or too long.",
+        422: "A field is invalid or unknown, or the file is not audio.",
+        429: "The queue is full. Retry-After tells when to come back.",
+        503: "The server is starting or stopping.",
+    }.items()
+}
+
+
+class UploadRoute(APIRoute):
+    """A route whose form is read only once it has a place in the queue.
+
+    Beyond its first megabyte, the file goes to a temporary file with no name, which not even a crash
+    leaves behind.
+    """
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def admitted(request: Request) -> Response:
+            service = service_of(request)
+            service.check_open()
+            if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+                raise Refusal(422, "send a multipart form, with the recording in the field 'file'")
+            _check_size(int(request.headers.get("content-length", 0)), service.settings)
+            with service.queue.place() as job:
+                request.state.job, request.state.receive = job, request.receive
+                request = Request(request.scope, _limited(request.receive, job, service.settings))
+                try:
+                    await request.form(max_files=1, max_fields=_MOST_FIELDS, max_part_size=_LONGEST_FIELD)
+                    return await handle(request)
+                except OSError as error:
+                    raise Refusal(503, f"the upload cannot be stored: {error.strerror}") from None
+                finally:
+                    await request.close()
+
+        return admitted
+
+
+async def work_on(request: Request, file: UploadFile, work: Callable[[Audio, Job], Result]) -> Result:
+    """Run `work` on an upload, in its turn. What is not audio is refused without waiting for that."""
+    service, job = service_of(request), request.state.job
+    track, longest = service.diarizer.options.track, service.settings.max_hours * 3600
+    audio = await asyncio.to_thread(Upload, file.file, file.filename or "", job, longest, track)
+    result = await service.queue.run(job, lambda: work(audio, job), request.state.receive)
+    service.metrics.audio_seconds.labels(request.scope["route"].path).inc(audio.duration or 0)
+    return result
+
+
+def _check_size(size: int, settings: Settings) -> None:
+    if size > settings.max_megabytes * (1 << 20):
+        raise Refusal(413, f"the upload is larger than the limit of {settings.max_megabytes:g} MB")
+
+
+def _limited(receive: Receive, job: Job, settings: Settings) -> Receive:
+    size, deadline = 0, time.monotonic() + settings.upload_seconds
+
+    async def limited() -> Message:
+        nonlocal size
+        job.check()
+        try:
+            if (left := deadline - time.monotonic()) <= 0:
+                raise TimeoutError
+            async with asyncio.timeout(min(left, settings.idle_seconds)):
+                message = await receive()
+        except TimeoutError:
+            limits = f"{settings.upload_seconds:g} s in all, and {settings.idle_seconds:g} s for a pause"
+            raise Refusal(408, f"the upload is too slow: the limits are {limits}") from None
+        if message["type"] == "http.disconnect":
+            raise Refusal(CLIENT_LEFT, "the client left")
+        size += len(message.get("body", b""))
+        _check_size(size, settings)
+        return message
+
+    return limited
+
+
+class Upload(MediaAudio):
+    """Whatever reads it stops when the job does, or at the limit, whatever the header claimed."""
+
+    def __init__(self, file: IO[bytes], filename: str, job: Job, longest: float, track: int = 1) -> None:
+        # The client's name for the file labels the result, and never opens anything.
+        origin = re.split(r"[/\\]", filename)[-1][-_LONGEST_NAME:] or "audio"
+        name = origin.rpartition(".")[0] or origin
+        super().__init__(lambda: nullcontext(file), object(), name, origin, track)
+        self._longest, self._job = longest, job
+        self._check_length(self.expected_duration or 0)
+
+    def _pieces(self) -> Iterator[np.ndarray]:
+        samples = 0
+        for piece in super()._pieces():
+            samples += piece.shape[1]
+            self._check_length(samples / RATE)
+            self._job.check()
+            yield piece
+
+    def _check_length(self, seconds: float) -> None:
+        if seconds > self._longest:
+            raise Refusal(413, f"{self.origin}: is longer than the limit of {clock(self._longest)}")
