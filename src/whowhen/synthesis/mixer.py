@@ -21,7 +21,8 @@ SPEECH_LEVEL = 0.05
 _FADE = RATE // 100
 _REPLY_SECONDS = (0.35, 1.0)
 _OVERLAP_SECONDS = (0.2, 1.5)
-_NEXT_TURN_SECONDS = 4
+# Overlap is planned for the speech to come too, or it would always lag behind its share.
+_SECONDS_AHEAD = 8
 # A new utterance can overlap only the last few.
 _RECENT = 6
 
@@ -99,7 +100,7 @@ class Conversation:
             block = np.zeros(min(BLOCK, length - first), np.float32)
             for index in np.flatnonzero((starts < first + BLOCK) & (ends > first)):
                 part = parts[index]
-                sound = part.gain * _faded(part.clip.samples)[max(first - part.start, 0) :]
+                sound = part.gain * faded(part.clip.samples)[max(first - part.start, 0) :]
                 target = block[max(part.start - first, 0) :][: len(sound)]
                 target += sound[: len(target)]
             yield block
@@ -232,7 +233,7 @@ def _cut_in(utterances: list[Utterance], airtime: _Airtime, style: Style, random
         if random.random() >= style.overlap:
             return 0
         return int(min(random.uniform(*_OVERLAP_SECONDS) * RATE, len(utterances[-1].clip.samples) / 2))
-    owed = style.overlap_share * (airtime.speech + _NEXT_TURN_SECONDS * RATE) - airtime.overlap
+    owed = style.overlap_share * (airtime.speech + _SECONDS_AHEAD * RATE) - airtime.overlap
     if owed < random.uniform(*_OVERLAP_SECONDS) * RATE:
         return 0
     longest = max(len(utterance.clip.samples) for utterance in utterances[-2:])
@@ -244,7 +245,7 @@ def _by_talkativeness(names: list[str], supply: Mapping[str, Supply], random: np
     return names[random.choice(len(names), p=weights / weights.sum())]
 
 
-def _faded(samples: np.ndarray) -> np.ndarray:
+def faded(samples: np.ndarray) -> np.ndarray:
     """Without the clicks that cut edges would make."""
     ramp = np.linspace(0, 1, min(_FADE, len(samples) // 2), dtype=np.float32)
     faded = samples.copy()

@@ -2,7 +2,9 @@
 
 import importlib
 import logging
+import re
 import time
+from types import ModuleType
 from typing import Protocol
 
 import numpy as np
@@ -23,6 +25,8 @@ class SpeechError(ModelError):
 class TtsVoice(Protocol):
     name: str
     """As `load_voice` takes it, such as `espeak:m3`."""
+    family: str
+    """Shared by the voices that are one person."""
     identity: str
     """Differs whenever the sound may."""
 
@@ -35,7 +39,16 @@ def load_voice(name: str, language: str = "en") -> TtsVoice:
     service, _, voice = name.partition(":")
     if service not in SERVICES or not voice:
         raise UsageError(f"{name!r} is no voice; name one as in piper:john, espeak:f2 or edge:NAME")
-    return importlib.import_module(f"{__name__}.{service}").load(voice, language)
+    return service_module(service).load(voice, language)
+
+
+def service_module(service: str) -> ModuleType:
+    """Each has `available()`, `voices(language)`, `default_voices(language)` and `load(name, language)`."""
+    return importlib.import_module(f"{__name__}.{service}")
+
+
+def language_family(code: str) -> str:
+    return re.split("[-_]", code.lower())[0]
 
 
 def speak(text: str, voice: TtsVoice | str, language: str = "en") -> Clip:

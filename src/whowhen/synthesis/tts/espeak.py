@@ -40,7 +40,8 @@ def load(name: str, language: str) -> "EspeakVoice":
 
 class EspeakVoice:
     def __init__(self, name: str, language: str) -> None:
-        self.name, self._voice = f"espeak:{name}", f"{_code(language)}+{name}"
+        self.name = self.family = f"espeak:{name}"
+        self._voice = f"{_code(language)}+{name}"
         self.identity = f"{_ask('--version').partition('Data at')[0]} {self._voice}"
 
     def __call__(self, text: str) -> np.ndarray:

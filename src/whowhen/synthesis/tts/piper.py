@@ -17,7 +17,7 @@ from whowhen.audio.resample import resampled
 from whowhen.errors import ModelError, UsageError, require_extra
 from whowhen.files import sha256_of
 from whowhen.models import store
-from whowhen.synthesis.tts import SpeechError
+from whowhen.synthesis.tts import SpeechError, language_family
 
 REPOSITORY = "rhasspy/piper-voices"
 PUBLIC_DOMAIN = {
@@ -48,7 +48,7 @@ def voices(language: str) -> list[str]:
 
 def default_voices(language: str) -> list[str]:
     """Only a few models, since each is a download of 60 MB or more."""
-    english = _family(language) == "en"
+    english = language_family(language) == "en"
     own = [] if english else _models_of(language)[:_DEFAULT_MODELS]
     names = [name for model in own for name in _speakers_of(model)]
     return names + (list(PUBLIC_DOMAIN) if len(names) < _DEFAULT_MODELS and _phonemiser(language) else [])
@@ -63,7 +63,9 @@ def load(name: str, language: str) -> "PiperVoice":
         config = json.loads(config_path.read_bytes())
         if int(speaker) >= config["num_speakers"]:
             raise UsageError(f"piper:{model} has only {config['num_speakers']} speakers, counted from 0")
-        if _family(language) != _family(config.get("language", {}).get("code") or config["espeak"]["voice"]):
+        if language_family(language) != language_family(
+            config.get("language", {}).get("code") or config["espeak"]["voice"]
+        ):
             if not (phonemiser := _phonemiser(language)) or config.get("phoneme_type", "espeak") != "espeak":
                 raise UsageError(f"piper:{model} cannot read the language {language!r}")
             config["espeak"]["voice"] = phonemiser
@@ -80,6 +82,9 @@ def load(name: str, language: str) -> "PiperVoice":
 class PiperVoice:
     def __init__(self, name: str, path: Path, checksum: str, config: dict[str, Any], speaker: int) -> None:
         self.name, self._path, self._config, self._speaker = name, path, config, speaker
+        parts = _MODEL_NAME.fullmatch(path.stem)
+        # A voice comes in several qualities.
+        self.family = f"piper:{parts[2] if parts else path.stem}" + (f"#{speaker}" if speaker else "")
         self.identity = f"piper {checksum} {speaker} {config['espeak']} {config.get('inference')}"
 
     def __call__(self, text: str) -> np.ndarray:
@@ -165,7 +170,7 @@ def _models_of(language: str) -> list[dict[str, Any]]:
     except ModelError as error:
         _log.warning("%s, so only its English voices are known", error)
         return []
-    fitting = [model for model in catalogue if model["language"]["family"] == _family(language)]
+    fitting = [model for model in catalogue if model["language"]["family"] == language_family(language)]
     best: dict[str, dict[str, Any]] = {}
     for model in sorted(fitting, key=lambda model: (_QUALITIES.index(model["quality"]), model["key"])):
         best.setdefault(model["name"], model)
@@ -177,14 +182,10 @@ def _speakers_of(model: dict[str, Any]) -> list[str]:
     return [model["key"]] if count == 1 else [f"{model['key']}#{speaker}" for speaker in range(count)]
 
 
-def _family(language: str) -> str:
-    return re.split("[-_]", language.lower())[0]
-
-
 def _phonemiser(language: str) -> str | None:
     """The language's name in the copy of espeak-ng that Piper carries."""
     require_extra("piper", "piper")
     folder = Path(importlib.util.find_spec("piper").origin).parent  # type: ignore[union-attr, arg-type]
     known = {path.name.lower() for path in folder.glob("espeak-ng-data/lang/**/*") if path.is_file()}
-    codes = (language.lower().replace("_", "-"), _family(language))
+    codes = (language.lower().replace("_", "-"), language_family(language))
     return next((code for code in codes if code in known), None)

@@ -1,0 +1,35 @@
+"""What the labels of a corpus tell about its speakers."""
+
+import re
+
+import numpy as np
+
+from whowhen.corpus.recording import Recording
+from whowhen.intervals import intersection, union
+
+_NUMBERED = re.compile(
+    r"(speaker|spkr?|s|person|voice|unknown|unnamed)?[ _.-]*(\d{0,2}|[a-z])", re.IGNORECASE
+)
+
+
+def is_a_name(label: str) -> bool:
+    """Whether a label may stand for the same person in another recording, as SPEAKER_01 and B do not."""
+    return not _NUMBERED.fullmatch(label)
+
+
+def solo_spans(recording: Recording, shortest: float = 0.0) -> dict[str, np.ndarray]:
+    """For each speaker, the (n, 2) seconds of the labelled part in which nobody else talks."""
+    spans, found = recording.reference.spans(), {}
+    for speaker, own in spans.items():
+        others = union(np.vstack([own[:0], *(theirs for name, theirs in spans.items() if name != speaker)]))
+        alone = intersection(own, gaps(others))[0]
+        if recording.uem is not None:
+            alone = intersection(alone, recording.uem)[0]
+        if len(alone := alone[alone[:, 1] - alone[:, 0] > shortest]):
+            found[speaker] = alone
+    return found
+
+
+def gaps(spans: np.ndarray) -> np.ndarray:
+    """All the time from zero on that sorted, disjoint spans leave free."""
+    return union(np.concatenate([[0], spans.ravel(), [np.inf]]))
