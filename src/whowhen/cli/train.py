@@ -1,65 +1,151 @@
 """`whowhen train`."""
 
-import ctypes
-import platform
+import functools
+import inspect
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from whowhen.cli.console import new_app, notice, printable, progress_bar
+from whowhen.training.detector import train_overlap, train_speech
+from whowhen.training.ivector import train_ivector
+from whowhen.training.memory import keep_freed_memory
+from whowhen.training.plda import train_plda
+from whowhen.training.scorer import train_scorer
 from whowhen.training.voice import STEPS, train_voice
 
 app = new_app()
 _LOG_SECONDS = 60
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+Voices = Annotated[
+    str,
+    typer.Argument(
+        metavar="VOICES",
+        help="A subfolder of clips for each speaker, VoxCeleb, a Kaldi folder, or a labelled corpus.",
+    ),
+]
+Labelled = Annotated[
+    str,
+    typer.Argument(metavar="CORPUS", help="Labelled recordings, a Kaldi folder, or voices to mix them from."),
+]
+Steps = Annotated[int | None, typer.Option(metavar="N", help="Batches to train on. Default: by size.")]
+Start = Annotated[
+    Path | None, typer.Option("--from", metavar="MODEL", help="Adapt this model to the corpus.")
+]
+Embedding = Annotated[
+    str, typer.Option(metavar="NAME|FILE", help="What it is for: auto, campplus, compact, or a trained file.")
+]
+
+
+def _shared_flags(
+    model: Annotated[Path, typer.Option("-o", "--output", metavar="MODEL", help="The file to write.")],
+    size: Annotated[str, typer.Option(metavar="small|paper", help="For a CPU, or as published.")] = "small",
+    noises: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Background sounds to augment with.")
+    ] = None,
+    rooms: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Impulse responses to augment with.")
+    ] = None,
+    cache: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Keep decoded speech here, for later runs.")
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="Fixes every random choice.")] = 0,
+    threads: Annotated[int | None, typer.Option(metavar="N", help="CPU threads.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace MODEL if it exists.")] = False,
+) -> None:
+    """Only its signature is used."""
+
+
+def trainer(command: Callable[..., object]) -> Callable[..., None]:
+    """Make a command of a function that hands `**shared` to a trainer, and print what that returns."""
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        logged = time.monotonic()
+        with progress_bar() as draw:
+
+            def progress(share: float, caption: str) -> None:
+                nonlocal logged
+                draw(share, caption)
+                if not sys.stderr.isatty() and time.monotonic() - logged > _LOG_SECONDS:
+                    logged = time.monotonic()
+                    notice(caption)
+
+            trained = command(progress=progress, **arguments)
+        print(f"{printable(str(arguments['model']))}: {trained}")
+
+    source, *own, _ = inspect.signature(command).parameters.values()
+    model, *shared = inspect.signature(_shared_flags).parameters.values()
+    parameters = [source, model, *own, *shared]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return app.command()(run)
 
 
 @app.callback()
 def train() -> None:
     """Train a model on your own data. The same command resumes after an interruption."""
-    if platform.libc_ver()[0] == "glibc":
-        # By default each large tensor is fetched from the system and handed back, which slows every step.
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_MAX, 0)
-        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+    keep_freed_memory()
 
 
-@app.command()
+@trainer
+def speech(corpus: Labelled, start: Start = None, steps: Steps = None, **shared: Any) -> object:
+    """Train or adapt a ResNet-LSTM speech detector, for modular.speech."""
+    return train_speech(corpus, start=start, steps=steps, **shared)
+
+
+@trainer
+def overlap(corpus: Labelled, start: Start = None, steps: Steps = None, **shared: Any) -> object:
+    """Train or adapt a ResNet-LSTM overlap detector, for modular.overlap."""
+    return train_overlap(corpus, start=start, steps=steps, **shared)
+
+
+@trainer
 def voice(
-    voices: Annotated[Path, typer.Argument(metavar="VOICES", help="A subfolder of clips for each speaker.")],
-    model: Annotated[Path, typer.Option("-o", "--output", metavar="MODEL", help="The ONNX file to write.")],
-    architecture: Annotated[str, typer.Option(metavar="hybrid|tdnn|resnet", help="The network.")] = "hybrid",
+    voices: Voices,
+    architecture: Annotated[
+        str, typer.Option(metavar="hybrid|tdnn|resnet|xvector|resnet-vector", help="The network.")
+    ] = "hybrid",
     steps: Annotated[int, typer.Option(metavar="N", help="Batches to train on.")] = STEPS,
-    seed: Annotated[int, typer.Option(metavar="N", help="Fixes every random choice.")] = 0,
-    threads: Annotated[int | None, typer.Option(metavar="N", help="CPU threads.")] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace MODEL if it exists.")] = False,
-) -> None:
-    """Train a voice model for --voice-model."""
-    logged = time.monotonic()
-    with progress_bar() as draw:
+    **shared: Any,
+) -> object:
+    """Train a voice model, for --voice-model or modular.embedding."""
+    return train_voice(voices, architecture=architecture, steps=steps, **shared)
 
-        def progress(share: float, caption: str) -> None:
-            nonlocal logged
-            draw(share, caption)
-            if not sys.stderr.isatty() and time.monotonic() - logged > _LOG_SECONDS:
-                logged = time.monotonic()
-                notice(caption)
 
-        trained = train_voice(
-            voices,
-            model,
-            architecture=architecture,
-            steps=steps,
-            seed=seed,
-            threads=threads,
-            force=force,
-            progress=progress,
-        )
-    print(
-        f"{printable(str(model))}: trained on {trained.speakers} speakers ({trained.hours:.1f} h); "
-        f"equal error rate {trained.equal_error_rate:.1f}% on {trained.held_out} others; "
-        f"threshold {trained.calibration.threshold:.2f}"
-    )
+@trainer
+def ivector(
+    voices: Voices,
+    eigenvoices: Annotated[
+        bool, typer.Option("--eigenvoices", help="Train it for vb resegmentation.")
+    ] = False,
+    steps: Annotated[
+        int | None, typer.Option(metavar="N", help="Batches in each iteration. Default: by size.")
+    ] = None,
+    **shared: Any,
+) -> object:
+    """Train an i-vector extractor, for modular.embedding or modular.eigenvoices."""
+    return train_ivector(voices, eigenvoices=eigenvoices, steps=steps, **shared)
+
+
+@trainer
+def plda(
+    voices: Voices,
+    embedding: Embedding = "auto",
+    domain: Annotated[
+        str | None, typer.Option(metavar="CORPUS", help="Labelled recordings like yours, to whiten with.")
+    ] = None,
+    **shared: Any,
+) -> object:
+    """Train a PLDA back end, for plda scoring and vbx clustering."""
+    return train_plda(voices, embedding=embedding, domain=domain, **shared)
+
+
+@trainer
+def scorer(corpus: Labelled, embedding: Embedding = "auto", steps: Steps = None, **shared: Any) -> object:
+    """Train a Bi-LSTM scorer, for lstm scoring."""
+    return train_scorer(corpus, embedding=embedding, steps=steps, **shared)

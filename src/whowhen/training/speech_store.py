@@ -1,4 +1,4 @@
-"""The speech of a folder of voices, decoded once into a file that is mapped, not loaded."""
+"""The speech of a corpus of voices, decoded once into a file that is mapped, not loaded."""
 
 import hashlib
 import logging
@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from whowhen.audio import RATE
+from whowhen.audio import RATE, open_audio
 from whowhen.errors import InputError
 from whowhen.files import replacing
 from whowhen.synthesis.voices import Voice, read_clip
+from whowhen.training.sources import Excerpts
 
 _FULL_SCALE = 32767
 _log = logging.getLogger(__name__)
@@ -22,7 +23,8 @@ class SpeechStore:
 
     def __init__(self, voices: Sequence[Voice], folder: Path, progress: Callable[[float], object]) -> None:
         listing = [(voice.name, clip.name, _size(clip)) for voice in voices for clip in voice.clips]
-        self.checksum = hashlib.sha256(repr(listing).encode()).hexdigest()
+        spans = b"".join(own.tobytes() for voice in voices for own in _spans(voice) if own is not None)
+        self.checksum = hashlib.sha256(repr(listing).encode() + spans).hexdigest()
         self._path = folder / f"speech-{self.checksum[:12]}.pcm"
         index = self._path.with_suffix(".npy")
         if not index.exists():
@@ -37,13 +39,6 @@ class SpeechStore:
     def __getstate__(self) -> dict[str, object]:
         """Loader processes map the file themselves."""
         return self.__dict__ | {"_samples": None}
-
-    def remove(self) -> None:
-        """Delete the decoded speech, and its folder unless that holds a run's checkpoint."""
-        self._path.unlink()
-        self._path.with_suffix(".npy").unlink()
-        if not any(self._path.parent.iterdir()):
-            self._path.parent.rmdir()
 
     def excerpt(self, speaker: int, start: int, length: int) -> np.ndarray:
         """`length` samples of a speaker, going round to their beginning if they run out."""
@@ -60,18 +55,29 @@ def _size(clip: Path) -> int:
     return clip.stat().st_size if os.path.exists(clip) else 0
 
 
+def _spans(voice: Voice) -> Sequence[np.ndarray | None]:
+    return voice.spans if isinstance(voice, Excerpts) else [None] * len(voice.clips)
+
+
+def _parts(path: Path, spans: np.ndarray) -> np.ndarray:
+    samples = open_audio(path).mono()
+    return np.concatenate(
+        [samples[:0], *(samples[start:end] for start, end in np.round(spans * RATE).astype(int))]
+    )
+
+
 def _decode(voices: Sequence[Voice], path: Path, progress: Callable[[float], object]) -> np.ndarray:
     ends = []
     with replacing(path) as temporary, temporary.open("wb") as file:
         for done, voice in enumerate(voices):
             progress(done / len(voices))
-            for clip in voice.clips:
+            for clip, spans in zip(voice.clips, _spans(voice), strict=True):
                 try:
-                    samples = read_clip(clip).samples
+                    samples = read_clip(clip).samples if spans is None else _parts(clip, spans)
                 except InputError as error:
                     _log.warning("%s; left out", error)
                     continue
-                if len(samples):
-                    file.write((samples / np.abs(samples).max() * _FULL_SCALE).astype(np.int16).tobytes())
+                peak = np.abs(samples).max(initial=1e-9)
+                file.write((samples / peak * _FULL_SCALE).astype(np.int16).tobytes())
             ends.append(file.tell() // 2)
     return np.array(ends)

@@ -20,6 +20,11 @@ def equal_error_rate(similarity: np.ndarray, same: np.ndarray) -> float:
     return float(100 * np.maximum(rejected, accepted).min())
 
 
+def own_pairs(pairs: np.ndarray) -> np.ndarray:
+    """Which cells of (recordings, speakers, speakers) compare a speaker with themselves, flattened."""
+    return np.tile(np.eye(pairs.shape[1], dtype=bool).ravel(), len(pairs))
+
+
 def calibrate(embed: Callable[[np.ndarray], np.ndarray], pairs: np.ndarray) -> tuple[Calibration, float]:
     """The calibration, and the equal error rate.
 
@@ -27,14 +32,11 @@ def calibrate(embed: Callable[[np.ndarray], np.ndarray], pairs: np.ndarray) -> t
     are in one recording share its room, noise and microphone.
     """
 
-    def similarities(frames: int) -> tuple[np.ndarray, np.ndarray]:
+    def similarities(frames: int) -> np.ndarray:
         vectors = np.array([[unit(embed(own[:, side, :frames])) for side in (0, 1)] for own in pairs])
-        similarity = vectors[:, 0] @ vectors[:, 1].swapaxes(1, 2)
-        return similarity.ravel(), np.broadcast_to(
-            np.eye(pairs.shape[1], dtype=bool), similarity.shape
-        ).ravel()
+        return (vectors[:, 0] @ vectors[:, 1].swapaxes(1, 2)).ravel()
 
-    (long, same), (short, _) = similarities(pairs.shape[3]), similarities(pairs.shape[3] // 2)
+    long, short, same = similarities(pairs.shape[3]), similarities(pairs.shape[3] // 2), own_pairs(pairs)
     # Similarity grows as t / (t + half_seconds), and two lengths give both that and its limit.
     ratio = np.clip(long[same].mean() / max(short[same].mean(), 1e-3), 1.05, 1.6)
     half_seconds = (2 * ratio - 2) / (2 - ratio)

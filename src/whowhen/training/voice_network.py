@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from whowhen.training.layers import FrameLayer, Residual, convolution, mean_and_deviation
 from whowhen.training.loop import Task
 
 BANDS = 80
@@ -31,56 +32,32 @@ ARCHITECTURES = {
 }
 
 
-def _convolution(inputs: int, outputs: int, size: int = 3, stride: tuple[int, int] = (1, 1)) -> nn.Module:
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs)
-    )
+class Embedder(nn.Module):
+    """(batch, frames, 80) log-mel energies, less their overall mean, to (batch, n) vectors."""
+
+    def head(self) -> tuple[nn.Module, int]:
+        """New layers for between the vector and the classes, which only training needs, and their width."""
+        return nn.Identity(), DIMENSIONS
+
+    @torch.no_grad()
+    def embed(self, features: np.ndarray) -> np.ndarray:
+        return self(torch.from_numpy(features - features.mean(axis=(1, 2), keepdims=True))).numpy()
 
 
-class _Residual(nn.Module):
-    def __init__(self, channels: int) -> None:
-        super().__init__()
-        self.first, self.second = _convolution(channels, channels), _convolution(channels, channels)
-
-    def forward(self, maps: Tensor) -> Tensor:
-        return (self.second(self.first(maps).relu_()) + maps).relu_()
-
-
-class _FrameLayer(nn.Module):
-    """A linear layer over each frame and, given a dilation, the frames that far to either side.
-
-    On a CPU this trains several times as fast as the same arithmetic in a one-dimensional convolution.
-    """
-
-    def __init__(self, inputs: int, outputs: int, dilation: int = 0) -> None:
-        super().__init__()
-        self.dilation = dilation
-        self.linear = nn.Linear(inputs * (3 if dilation else 1), outputs, bias=False)
-        self.norm = nn.BatchNorm2d(outputs)
-
-    def forward(self, frames: Tensor) -> Tensor:
-        if reach := self.dilation:
-            padded = functional.pad(frames, (0, 0, reach, reach))
-            frames = torch.cat([padded[:, : -2 * reach], frames, padded[:, 2 * reach :]], dim=2)
-        return self.norm(self.linear(frames)[:, None].permute(0, 3, 1, 2)).permute(0, 2, 3, 1)[:, 0].relu()
-
-
-class VoiceNetwork(nn.Module):
-    """(batch, frames, 80) to (batch, DIMENSIONS)."""
-
+class VoiceNetwork(Embedder):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         layers: list[nn.Module] = []
         channels, bands = 2, BANDS
         for outputs, stride, blocks in shape.stages:
-            layers += [_convolution(channels, outputs, 3 if layers else 5, stride), nn.ReLU(inplace=True)]
-            layers += [_Residual(outputs) for _ in range(blocks)]
+            layers += [convolution(channels, outputs, 3 if layers else 5, stride), nn.ReLU(inplace=True)]
+            layers += [Residual(outputs, outputs) for _ in range(blocks)]
             channels, bands = outputs, math.ceil(bands / stride[1])
         self.maps = nn.Sequential(*layers)
         self.maps.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.entry = _FrameLayer(channels * bands, shape.width, 0 if layers else 1)
-        self.delays = nn.ModuleList(_FrameLayer(shape.width, shape.width, d) for d in shape.dilations)
-        self.exit = _FrameLayer(shape.width, 512)
+        self.entry = FrameLayer(channels * bands, shape.width, 0 if layers else 1)
+        self.delays = nn.ModuleList(FrameLayer(shape.width, shape.width, d) for d in shape.dilations)
+        self.exit = FrameLayer(shape.width, 512)
         self.vector = nn.Sequential(
             nn.BatchNorm1d(1024),
             nn.Linear(1024, DIMENSIONS, bias=False),
@@ -96,26 +73,20 @@ class VoiceNetwork(nn.Module):
             frames = frames[:, ::2]
         for layer in self.delays:
             frames = frames + layer(frames)
-        frames = self.exit(frames).float()
-        mean = frames.mean(dim=1, keepdim=True)
-        deviation = ((frames - mean).square().mean(dim=1) + 1e-4).sqrt()
-        return self.vector(torch.cat([mean[:, 0], deviation], dim=1))
-
-    @torch.no_grad()
-    def embed(self, features: np.ndarray) -> np.ndarray:
-        return self(torch.from_numpy(features - features.mean(axis=(1, 2), keepdims=True))).numpy()
+        return self.vector(mean_and_deviation(self.exit(frames)))
 
 
 class MarginSoftmax(Task):
     """Additive-margin softmax (Wang et al. 2018), with the margin eased in."""
 
-    def __init__(self, network: nn.Module, classes: int) -> None:
+    def __init__(self, network: Embedder, classes: int) -> None:
         super().__init__()
         self.network = network
-        self.centres = nn.Parameter(0.02 * torch.randn(classes, DIMENSIONS))
+        self.head, width = network.head()
+        self.centres = nn.Parameter(0.02 * torch.randn(classes, width))
 
     def forward(self, done: float, features: Tensor, classes: Tensor) -> Tensor:
-        vectors = functional.normalize(self.network(features).float())
+        vectors = functional.normalize(self.head(self.network(features)).float())
         cosines = (vectors @ functional.normalize(self.centres).T).float()
         margin = torch.full_like(cosines[:, :1], -_MARGIN * min(done / 0.4, 1))
         return functional.cross_entropy(_SCALE * cosines.scatter_add(1, classes[:, None], margin), classes)

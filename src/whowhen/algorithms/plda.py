@@ -1,0 +1,87 @@
+"""Probabilistic linear discriminant analysis with two covariances (Ioffe 2006), and what comes before it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from whowhen.algorithms.clustering import group_sums, unit
+
+_LEAST_BETWEEN = 1e-3
+
+
+def _shrunk(covariance: np.ndarray, count: float) -> np.ndarray:
+    """Drawn towards a sphere, by as much as `count` samples leave it in doubt."""
+    size = len(covariance)
+    doubt = size / (size + count)
+    return (1 - doubt) * covariance + (doubt * np.trace(covariance) / size + 1e-12) * np.eye(size)
+
+
+@dataclass(frozen=True, eq=False)
+class Whitening:
+    mean: np.ndarray
+    matrix: np.ndarray
+
+    @classmethod
+    def fit(cls, vectors: np.ndarray) -> "Whitening":
+        """The symmetric matrix, so that two domains whitened apart still share their axes."""
+        variances, axes = np.linalg.eigh(_shrunk(np.cov(vectors.T), len(vectors)))
+        return cls(vectors.mean(axis=0), axes / np.sqrt(variances) @ axes.T)
+
+    def __call__(self, vectors: np.ndarray) -> np.ndarray:
+        """Centred, whitened, and of unit length."""
+        return unit((vectors - self.mean) @ self.matrix)
+
+
+@dataclass(frozen=True, eq=False)
+class Plda:
+    """After `project`, a voice varies by 1 in each dimension, and voices differ by `between`."""
+
+    mean: np.ndarray
+    transform: np.ndarray
+    """(d, dimensions kept)."""
+    between: np.ndarray
+
+    @classmethod
+    def of(cls, mean: np.ndarray, between: np.ndarray, within: np.ndarray) -> "Plda":
+        variances, axes = linalg.eigh(between, within)
+        return cls(mean, axes[:, ::-1].copy(), np.maximum(variances[::-1], _LEAST_BETWEEN))
+
+    @classmethod
+    def fit(cls, vectors: np.ndarray, speakers: np.ndarray) -> "Plda":
+        """By moments. Some speakers must have several of the (n, d) `vectors`."""
+        _, labels, counts = np.unique(speakers, return_inverse=True, return_counts=True)
+        centres = group_sums(vectors.astype(float), labels) / counts[:, None]
+        residuals, freedom = vectors - centres[labels], len(vectors) - len(counts)
+        within = _shrunk(residuals.T @ residuals / freedom, freedom)
+        # A centre holds some of its speaker's own variation.
+        between = _shrunk(np.cov(centres.T), len(counts)) - within * np.mean(1 / counts)
+        return cls.of(centres.mean(axis=0), between, within)
+
+    def project(self, vectors: np.ndarray) -> np.ndarray:
+        return (vectors - self.mean) @ self.transform
+
+    def scores(self, vectors: np.ndarray) -> np.ndarray:
+        """(n, n) log-likelihood ratios of one speaker against two."""
+        points, between = self.project(vectors), self.between
+        joint = 1 + 2 * between
+        own = (
+            points**2 @ (0.5 * between**2 / (joint * (1 + between)))
+            - np.log((1 + between) ** 2 / joint).sum() / 4
+        )
+        points = (points * np.sqrt(between / joint)).astype(np.float32)
+        scores = points @ points.T
+        scores -= np.add.outer(own, own, dtype=np.float32)
+        return scores
+
+    def narrowed(self, vectors: np.ndarray, energy: float) -> "Plda":
+        """The model within the principal directions that hold that share of one recording's variance."""
+        if energy >= 1 or len(vectors) < 3:
+            return self
+        variances, axes = np.linalg.eigh(np.cov(vectors.T))
+        kept = axes[:, ::-1][
+            :, : max(int((np.cumsum(variances[::-1]) < energy * variances.sum()).sum()) + 1, 2)
+        ]
+        back = np.linalg.pinv(self.transform) @ kept
+        inner = Plda.of(self.mean, back.T * self.between @ back, back.T @ back)
+        return Plda(self.mean, kept @ inner.transform, inner.between)

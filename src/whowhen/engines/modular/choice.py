@@ -1,0 +1,166 @@
+"""From options to stages. A model that is missing, or was trained for another embedding, is refused here."""
+
+import os
+import shlex
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from whowhen.engines.modular.clusterers import Agglomerative, Spectral, Vbx
+from whowhen.engines.modular.detectors import ResNetLstm, Segmentation, Webrtc
+from whowhen.engines.modular.embedders import IvectorEmbedder, VoiceEmbedder
+from whowhen.engines.modular.scorers import BiLstm, Cosine
+from whowhen.engines.modular.stages import Clusterer, Detector, Embedder, Resegmenter, Scorer
+from whowhen.errors import ModelError, UsageError
+from whowhen.models.runtime import Runtime, choose_runtime
+from whowhen.models.segmentation import Segmenter
+from whowhen.models.voice import load_voice_model, resolved
+from whowhen.options import Options
+from whowhen.options.modular import ModularOptions
+from whowhen.turns import ModelId
+
+if TYPE_CHECKING:
+    from whowhen.models.ivector_file import IvectorModel
+    from whowhen.models.plda_file import PldaModel
+
+
+class Shelf:
+    """Loads each stage that is asked for, and lists the models behind them by role."""
+
+    def __init__(self, options: Options) -> None:
+        self._options, self._folder = options, Path(options.modular.models or "")
+        self.models: dict[str, ModelId] = {}
+        self._embedders: dict[str, VoiceEmbedder | IvectorEmbedder] = {}
+        self._choices: dict[Any, str] = {}
+        self._pldas: dict[Path, PldaModel] = {}
+
+    def detector(self, kind: str, choice: str) -> Detector | None:
+        """`kind` is speech or overlap."""
+        if choice in ("reference", "none"):
+            return None
+        if choice == "webrtc":
+            return Webrtc(self._options.modular.webrtc_mode)
+        if choice == "segmentation":
+            return getattr(self._segmentation, kind)
+        path = self._trained(None if choice == "resnet-lstm" else choice, f"{kind}.onnx", f"{kind} CORPUS")
+        return self._listed(kind, ResNetLstm(path, kind, self._exact_runtime))
+
+    def embedder(self, choice: str) -> VoiceEmbedder | IvectorEmbedder:
+        choice = resolved(self._options.voice_model) if choice == "auto" else choice
+        if choice not in self._embedders:
+            embedder = self._embedders[choice] = self._listed("voice", self._new_embedder(choice))
+            self._choices[embedder.identity] = choice
+        return self._embedders[choice]
+
+    def scorer(self, scoring: str, embedder: Embedder, own_files: bool = True) -> Scorer:
+        """Without `own_files`, as for a fused system, the back end comes from the models folder."""
+        options = self._options.modular
+        if scoring == "plda":
+            return partial(self._plda(embedder, own_files).scores, energy=options.plda_energy)
+        if scoring == "lstm":
+            path, identity = self._back_end(
+                "scorer", ".onnx", embedder, options.scorer if own_files else None
+            )
+            return self._listed("scorer", BiLstm(path, identity, self._exact_runtime, self._options.workers))
+        calibration = getattr(embedder, "calibration", None)
+        return Cosine.calibrated(calibration, options.window) if calibration else Cosine()
+
+    def clusterer(self, options: ModularOptions, embedder: Embedder) -> Clusterer:
+        if options.clustering == "vbx":
+            return Vbx(self._plda(embedder), options.vbx_scale, options.vbx_regularisation, options.vbx_stay)
+        return (
+            Spectral(options.eigenvalue)
+            if options.clustering == "spectral"
+            else Agglomerative(options.threshold)
+        )
+
+    def resegmenter(self, options: ModularOptions) -> Resegmenter | None:
+        if options.resegmentation == "none":
+            return None
+        from whowhen.engines.modular.resegmenters import GmmResegmenter, VbResegmenter
+
+        if options.resegmentation == "gmm":
+            return GmmResegmenter(round(100 * options.gmm_min_turn))
+        return VbResegmenter(
+            self._eigenvoices, options.vb_scale, options.vb_stay, options.vb_frames, options.vb_iterations
+        )
+
+    def _new_embedder(self, choice: str) -> VoiceEmbedder | IvectorEmbedder:
+        if choice == "ivector" or choice.lower().endswith(".npz"):
+            named = None if choice == "ivector" else choice
+            return IvectorEmbedder(self._trained(named, "ivector.npz", "ivector VOICES"))
+        if choice in ("xvector", "resnet-vector"):
+            choice = str(self._trained(None, f"{choice}.onnx", f"voice VOICES --architecture {choice}"))
+        elif choice not in ("campplus", "compact"):
+            self._trained(choice, "", "voice VOICES")
+        # A weaker model has more close calls, and bf16's rounding can tip one.
+        return VoiceEmbedder(
+            load_voice_model(choice, self._runtime if choice == "campplus" else self._exact_runtime)
+        )
+
+    def _plda(self, embedder: Embedder, own_file: bool = True) -> "PldaModel":
+        from whowhen.models.plda_file import PldaModel
+
+        path, identity = self._back_end(
+            "plda", ".npz", embedder, self._options.modular.plda if own_file else None
+        )
+        if path not in self._pldas:
+            self._pldas[path] = self._listed("plda", PldaModel.read(path, identity))
+        return self._pldas[path]
+
+    def _back_end(
+        self, kind: str, suffix: str, embedder: Embedder, named: str | None
+    ) -> tuple[Path, ModelId]:
+        if (identity := getattr(embedder, "identity", None)) is None:
+            raise UsageError(
+                f"a {kind} file is tied to an embedding, so yours needs an identity: ModelId(name, version)"
+            )
+        choice = self._choices.get(identity, identity.name)
+        given = (
+            choice
+            if choice in ("campplus", "compact") or Path(choice).suffix
+            else self._folder / identity.name
+        )
+        command = f"{kind} {'VOICES' if kind == 'plda' else 'CORPUS'} --embedding {shlex.quote(str(given))}"
+        return self._trained(named, f"{kind}-{Path(choice).stem}{suffix}", command), identity
+
+    def _trained(self, named: str | None, usual_name: str, command: str) -> Path:
+        path = Path(named) if named else self._folder / usual_name
+        if not os.path.exists(path):
+            hint = "" if named else ", or set modular.models to the folder that holds it"
+            raise ModelError(
+                f"{path}: no such model; train it with: whowhen train {command} -o {shlex.quote(str(path))}{hint}"
+            )
+        return path
+
+    def _listed(self, role: str, stage: Any) -> Any:
+        """Fused systems give a role several models, which are numbered."""
+        if stage.identity not in self.models.values():
+            taken = sum(own.partition(" ")[0] == role for own in self.models)
+            self.models[f"{role} {taken + 1}" if taken else role] = stage.identity
+        return stage
+
+    @cached_property
+    def _segmentation(self) -> Segmentation:
+        path = self._options.segmentation
+        return self._listed(
+            "segmentation", Segmentation(Segmenter(Path(path) if path else None, self._runtime))
+        )
+
+    @cached_property
+    def _eigenvoices(self) -> "IvectorModel":
+        from whowhen.models.ivector_file import IvectorModel
+
+        path = self._trained(
+            self._options.modular.eigenvoices, "eigenvoices.npz", "ivector VOICES --eigenvoices"
+        )
+        return self._listed("eigenvoices", IvectorModel.read(path))
+
+    @cached_property
+    def _runtime(self) -> Runtime:
+        return choose_runtime(self._options.device, self._options.precision, self._options.workers)
+
+    @cached_property
+    def _exact_runtime(self) -> Runtime:
+        options = self._options
+        return choose_runtime(options.device, options.precision.replace("auto", "fp32"), options.workers)

@@ -1,0 +1,76 @@
+"""Embedders of windows."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from whowhen.algorithms.clustering import unit
+from whowhen.engines.modular.sound import Sound
+from whowhen.models.voice import VoiceModel
+
+# The networks pool over time, and need something to pool.
+_FEWEST_FRAMES = 24
+_IVECTORS_AT_ONCE = 32
+
+
+class VoiceEmbedder:
+    """CAM++, compact, or a file from `whowhen train voice`."""
+
+    def __init__(self, model: VoiceModel) -> None:
+        self.model, self.identity, self.calibration = model, model.identity, model.calibration
+
+    def __call__(self, sound: Sound, windows: np.ndarray) -> np.ndarray:
+        missing = np.maximum(_FEWEST_FRAMES - np.diff(windows), 0)
+        widened = (windows + np.hstack([-(missing // 2), missing - missing // 2])).clip(
+            0, len(sound.features)
+        )
+        return _embedded(
+            sound, sound.features, widened, self.embed, self._at_once(int(np.diff(windows).max()))
+        )
+
+    def embed(self, pieces: Sequence[np.ndarray]) -> np.ndarray:
+        """A unit vector for each (frames, 80) log-mel piece."""
+        pieces = [np.resize(piece, (max(len(piece), _FEWEST_FRAMES), piece.shape[1])) for piece in pieces]
+        packs: list[list[np.ndarray]] = []
+        filled = np.inf
+        for piece in pieces:
+            if (filled := filled + (room := self.model.room(len(piece)))) > 1:
+                packs.append([])
+                filled = room
+            packs[-1].append(piece)
+        return unit(np.concatenate([self.model.embed(pack) for pack in packs]))
+
+    def _at_once(self, frames: int) -> int:
+        """Several calls' worth, so that few are left part empty."""
+        return 8 * max(int(1 / self.model.room(frames)), 1)
+
+
+class IvectorEmbedder:
+    def __init__(self, path: Path) -> None:
+        from whowhen.models.ivector_file import IvectorModel
+
+        self._model = IvectorModel.read(path)
+        self.identity, self.calibration = self._model.identity, self._model.calibration
+
+    def __call__(self, sound: Sound, windows: np.ndarray) -> np.ndarray:
+        # The sliding mean is taken off before the windows are cut.
+        cepstra = self._model.cepstra(sound.features)
+        return unit(_embedded(sound, cepstra, windows, self._model.subspace.of_pieces, _IVECTORS_AT_ONCE))
+
+    def embed(self, pieces: Sequence[np.ndarray]) -> np.ndarray:
+        return unit(self._model.embed(pieces))
+
+
+def _embedded(
+    sound: Sound,
+    features: np.ndarray,
+    windows: np.ndarray,
+    embed: Callable[[Sequence[np.ndarray]], np.ndarray],
+    at_once: int,
+) -> np.ndarray:
+    def work(some: np.ndarray) -> np.ndarray:
+        return embed([features[first:end].astype(np.float32) for first, end in some])
+
+    groups = [windows[first : first + at_once] for first in range(0, len(windows), at_once)]
+    return np.concatenate(list(sound.each(work, groups, len(groups))))

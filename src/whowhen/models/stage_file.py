@@ -1,0 +1,92 @@
+"""Files of trained stages: arrays in an npz, or a graph in ONNX, with notes that say what they are."""
+
+import hashlib
+import io
+import json
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from whowhen.errors import ModelError, WhowhenError
+from whowhen.models.onnx_file import MAX_MODEL_BYTES, parse_onnx, read_model
+from whowhen.models.runtime import Network, Runtime
+from whowhen.turns import ModelId
+
+STAGE_FILE_VERSION = 1
+NOTES_KEY = "whowhen.stage"
+
+
+def notes_text(kind: str, **notes: Any) -> str:
+    """`kind` is the word after `whowhen train`."""
+    return json.dumps({"version": STAGE_FILE_VERSION, "kind": kind, **notes})
+
+
+def packed_arrays(notes: str, arrays: Mapping[str, np.ndarray]) -> bytes:
+    members: dict[str, Any] = {name: array.astype(np.float32) for name, array in arrays.items()}
+    np.savez(file := io.BytesIO(), **members, **{NOTES_KEY: notes})
+    return file.getvalue()
+
+
+class StageFile:
+    """Read it within `checked`, which turns whatever is wrong with it into one message."""
+
+    def __init__(self, path: Path, kind: str) -> None:
+        self._path, self._kind, self._content = path, kind, read_model(path)
+        self.identity = ModelId(path.name, hashlib.sha256(self._content).hexdigest())
+        self.notes: dict[str, Any] = {}
+
+    @contextmanager
+    def checked(self) -> Iterator[None]:
+        try:
+            yield
+        except WhowhenError:
+            raise
+        except Exception as error:
+            # NumPy's, zipfile's and the runtimes' errors share no narrower base.
+            raise ModelError(
+                f"{self._path}: is not from 'whowhen train {self._kind}', or is damaged"
+            ) from error
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        with zipfile.ZipFile(io.BytesIO(self._content)) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_MODEL_BYTES:
+                raise ModelError(f"{self._path}: unpacks to more than the limit of 1 GB")
+        with np.load(io.BytesIO(self._content), allow_pickle=False) as stored:
+            self._read_notes(str(stored[NOTES_KEY]))
+            arrays = {
+                name: stored[name].astype(np.float32, copy=False) for name in stored if name != NOTES_KEY
+            }
+        if not all(np.isfinite(array).all() for array in arrays.values()):
+            raise ValueError("not finite")
+        return arrays
+
+    def graph(self) -> Any:
+        model = parse_onnx(self._path, self._content)
+        self._read_notes({entry.key: entry.value for entry in model.metadata_props}[NOTES_KEY])
+        return model
+
+    def network(self, runtime: Runtime) -> Network:
+        self.graph()
+        content = self._content
+        return runtime.load(self._kind, self.identity.sha256, lambda: content)
+
+    def check_embedding(self, embedding: ModelId) -> None:
+        """A back end means nothing for another embedding's vectors, even if they are as long."""
+        if (own := ModelId(*self.notes["embedding"])).sha256 != embedding.sha256:
+            raise ModelError(
+                f"{self._path}: was trained for the embedding {own.name} ({own.sha256[:8]}), not "
+                f"{embedding.name} ({embedding.sha256[:8]}); train one for it with 'whowhen train {self._kind}'"
+            )
+
+    def _read_notes(self, text: str) -> None:
+        self.notes = json.loads(text)
+        if (version := self.notes["version"]) != STAGE_FILE_VERSION:
+            raise ModelError(f"{self._path}: has format version {version}; upgrade whowhen to use it")
+        if (kind := self.notes["kind"]) != self._kind:
+            raise ModelError(
+                f"{self._path}: is from 'whowhen train {kind}', not 'whowhen train {self._kind}'"
+            )

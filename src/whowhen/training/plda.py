@@ -1,0 +1,97 @@
+"""Training a PLDA back end for one embedding."""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, Unpack
+
+import numpy as np
+
+from whowhen.algorithms.plda import Plda, Whitening
+from whowhen.audio import RATE
+from whowhen.corpus import CorpusLike, load_corpus
+from whowhen.models.plda_file import PldaModel
+from whowhen.training.run import PathLike, Run, Settings
+from whowhen.training.scorer import embedded_windows
+from whowhen.training.voice_calibration import equal_error_rate, own_pairs
+from whowhen.training.voice_examples import VoiceExamples
+
+# The most speakers, and the excerpts to take in all.
+_AMOUNTS = {"small": (1000, 6000), "paper": (10_000, 200_000)}
+_MOST_EXCERPTS, _FRAMES, _SPEAKERS_AT_ONCE = 40, 150, 50
+
+
+class TrainedPlda(NamedTuple):
+    speakers: int
+    hours: float
+    held_out: int
+    equal_error_rate: float
+    """In percent, for 1.5 s pieces of the held-out speakers."""
+    cosine_error_rate: float
+
+    def __str__(self) -> str:
+        return (
+            f"trained on {self.speakers} speakers ({self.hours:.1f} h); equal error rate "
+            f"{self.equal_error_rate:.1f}% (cosine {self.cosine_error_rate:.1f}%) on {self.held_out} others"
+        )
+
+
+def train_plda(
+    voices: PathLike,
+    model: PathLike,
+    *,
+    embedding: PathLike = "auto",
+    domain: CorpusLike | None = None,
+    **settings: Unpack[Settings],
+) -> TrainedPlda:
+    """Fit a PLDA, and write an npz file that is tied to `embedding`.
+
+    Vectors are centred and whitened as those of the labelled recordings in `domain`, if it is given.
+    """
+    run = Run(model, settings)
+    embedder, (most, excerpts) = run.embedder(embedding), _AMOUNTS[run.size]
+    recordings = None if domain is None else load_corpus(domain).with_audio()
+    with run.working():
+        store, trained, held_out = run.speakers(voices)
+        key = (store.checksum, embedder.identity.sha256)
+        in_domain = recordings and embedded_windows(recordings, embedder, run, key)
+        # Only those with much speech show how a voice varies.
+        speakers = trained[np.argsort(-store.seconds[trained], kind="stable")[:most]]
+        each = min(excerpts // len(speakers), _MOST_EXCERPTS)
+        examples = VoiceExamples(store, speakers, 0, run.acoustics(2 * RATE))
+
+        def embed(first: int) -> list[np.ndarray]:
+            random, some = (
+                np.random.default_rng([run.seed, first]),
+                speakers[first : first + _SPEAKERS_AT_ONCE],
+            )
+            return [
+                embedder.embed([p for own in some for p in examples.of_speaker(own, each, _FRAMES, random)])
+            ]
+
+        parts = []
+        for first in range(0, len(speakers), _SPEAKERS_AT_ONCE):
+            run.progress(first / len(speakers), "embedding")
+            parts += run.kept((key, first), partial(embed, first))
+        vectors = np.concatenate(parts)
+        whitening = Whitening.fit(
+            np.concatenate([own.vectors for own in in_domain]) if in_domain else vectors
+        )
+        # As in Kaldi's recipe, the training vectors share the domain's matrix but keep their own mean.
+        own = replace(whitening, mean=vectors.mean(axis=0))
+        plda = PldaModel(own, Plda.fit(own(vectors), speakers.repeat(each)))
+
+        run.progress(1, "validating")
+        pairs = examples.pairs(held_out, run.seed)[..., :_FRAMES, :]
+        heard = [embedder.embed(list(recording.reshape(-1, *pairs.shape[3:]))) for recording in pairs]
+        ratios = np.ravel([plda.scores(both)[::2, 1::2] for both in heard])
+        cosines, same = np.ravel([both[::2] @ both[1::2].T for both in heard]), own_pairs(pairs)
+    run.finish(PldaModel(whitening, plda.plda, *_calibration(ratios, same)).packed(embedder.identity))
+    rates = equal_error_rate(ratios, same), equal_error_rate(cosines, same)
+    return TrainedPlda(len(speakers), float(store.seconds[speakers].sum() / 3600), len(held_out), *rates)
+
+
+def _calibration(ratios: np.ndarray, same: np.ndarray) -> tuple[float, float]:
+    """The slope and middle that make log-odds of them, if both kinds of pair are Gaussian with one variance."""
+    own, others = ratios[same], ratios[~same]
+    slope = (own.mean() - others.mean()) / ((own.var() + others.var()) / 2)
+    return float(np.clip(slope, 1e-3, 1)), float(own.mean() + others.mean()) / 2
