@@ -96,6 +96,12 @@ def loads(text: str, path: Path) -> Any:
 def parse(path: Path) -> dict[str, Diarization]:
     if not (text := read_text(path)).strip():
         return {}
+    result = parse_text(text, path)
+    return {result.name: result}
+
+
+def parse_text(text: str, path: Path) -> Diarization:
+    """The result in a document; `path` is where it came from, for messages."""
     values = loads(text, path)
     if not isinstance(values, dict) or values.get("format") != _FORMAT:
         raise InputError(f'{path}: is not a whowhen result: it lacks "format": "{_FORMAT}"')
@@ -107,7 +113,7 @@ def parse(path: Path) -> dict[str, Diarization]:
         problem = error.errors()[0]
         cause = problem["msg"].removeprefix("Value error, ")
         raise InputError(f"{path}: {'.'.join(map(str, problem['loc']))}: {cause}") from None
-    result = Diarization(
+    return Diarization(
         _turns(document.turns),
         document.name or path.stem,
         document.duration,
@@ -117,7 +123,6 @@ def parse(path: Path) -> dict[str, Diarization]:
         document.notes,
         document.complete,
     )
-    return {result.name: result}
 
 
 def _turns(turns: list[_Turn]) -> tuple[Turn, ...]:
