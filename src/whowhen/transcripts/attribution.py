@@ -18,7 +18,7 @@ from whowhen.turns import Diarization
 
 # All in seconds of speech. A word counts as no shorter than the first, and as no longer than the second.
 _SHORTEST, _LONGEST = 0.2, 0.6
-_BETWEEN_SENTENCES, _BETWEEN_CLAUSES, _WITHIN_CLAUSE, _WITHIN_WORD = 0.02, 0.2, 0.45, 0.9
+_BETWEEN_SENTENCES, _BETWEEN_CLAUSES, _WITHIN_CLAUSE, _WITHIN_WORD = 0.02, 0.35, 0.45, 0.9
 _PAUSE = 0.25
 _NEAREST = 0.06
 # In overlap, the share of the evidence that only the leading speaker gets.
@@ -35,6 +35,7 @@ def attribute(words: Transcript | Sequence[Word], diarization: Diarization) -> T
         words=tuple(SpokenWord(*w[:3], who, w.before) for w, who in zip(words.words, speakers, strict=True)),
         name=diarization.name,
         duration=diarization.duration or words.duration,
+        complete=words.complete and diarization.complete,
     )
 
 
@@ -98,11 +99,15 @@ def _best_sequence(evidence: Sequence[dict[str, float]], costs: Sequence[float])
     """Viterbi's search over only the speakers in reach, so that its time does not grow with their number."""
     # Each speaker's score, and the changes that led to it as (word, speaker, earlier changes).
     paths: dict[str | None, tuple[float, tuple | None]] = {None: (0.0, None)}
+    # The best way in for any other speaker, which may lie some words before there is evidence for them.
+    floor, opening, earlier = -1.0, 0, None
     for index, (heard, cost) in enumerate(zip(evidence, costs, strict=True)):
         best, changes = max(paths.values(), key=lambda path: path[0])
-        paths = {speaker: path for speaker, path in paths.items() if path[0] > best - cost}
+        if best - cost > floor:
+            floor, opening, earlier = best - cost, index, changes
+        paths = {speaker: path for speaker, path in paths.items() if path[0] > floor}
         for speaker, weight in heard.items():
-            score, own = paths.get(speaker) or (best - cost, (index, speaker, changes))
+            score, own = paths.get(speaker) or (floor, (opening, speaker, earlier))
             paths[speaker] = score + weight, own
         paths = paths or {None: (best, changes)}
     speakers: list[str | None] = [None] * len(evidence)

@@ -98,7 +98,7 @@ def _respelled(pieces: Iterable[Piece], text: str, spaced: bool) -> list[_Draft]
             before = " " * (not is_unspaced(drafts[-1].text[-1]) or not is_unspaced(word[0]))
         drafts.append(_Draft(start, end, word, before))
     if drafts and reach == _REACH and (tail := _PUNCTUATION.fullmatch(text, place)):
-        drafts[-1] = drafts[-1]._replace(text=drafts[-1].text + tail[1])
+        drafts[-1] = drafts[-1]._replace(text=drafts[-1].text + tail[0].rstrip())
     return drafts
 
 

@@ -94,7 +94,8 @@ class Recogniser:
                 phrases.append(Phrase(pieces, segment.text, offset + segment.start, offset + segment.end))
                 if progress:
                     progress(0.99 * min((offset + segment.end) / (opened.expected_duration or last), 1))
-        return Transcript(tuple(spoken_words(phrases)[0]), opened.name, opened.duration, language)
+        words, notes = tuple(spoken_words(phrases)[0]), () if opened.complete else tuple(opened.notes)
+        return Transcript(words, opened.name, opened.duration, language, notes, opened.complete)
 
     def _check(self, language: str | None) -> None:
         if language and language not in (known := self._loaded.supported_languages):

@@ -9,9 +9,8 @@ from whowhen.transcripts.phrases import Phrase, Piece
 
 _TIMING = re.compile(r"\s*(-?\d[\d:.,]*)\s*-->\s*(\S*)")
 _INNER_TIME = re.compile(r"<((?:\d{1,4}:)?[0-5]\d:[0-5]\d\.\d{3})>")
-_TAG = re.compile(
-    r"</?(?:[bcisuv]|font|lang|ruby|rt)(?:[. ][^<>]{0,200})?>|\{\\[^{}]{0,200}\}", re.IGNORECASE
-)
+_TAG = re.compile(r"</?(?:[bcisuv]|font|lang|ruby|rt)(?:[. ][^<>]{0,200})?>", re.IGNORECASE)
+_SRT_STYLE = re.compile(r"\{\\[^{}\n]{0,200}\}")
 _VOICE = re.compile(r"<v(?:\.\S{0,200})? ([^<>]{1,200})>(?:\1: )?")
 _DASH = re.compile(r"^[-–]\s*(?!\d)")
 
@@ -24,7 +23,7 @@ def parse(text: str, path: Path) -> list[Phrase]:
     """A phrase for each cue, or for each of the speakers that dashes or voice spans set apart in one."""
     is_vtt, rolls = text.lstrip().startswith("WEBVTT"), _INNER_TIME.search(text) is not None
     phrases, shown = [], ""
-    for start, end, rows in _cues(text, path, is_vtt):
+    for start, end, rows in _cues(text if is_vtt else _SRT_STYLE.sub("", text), path, is_vtt):
         plain = [_INNER_TIME.sub("", _TAG.sub("", row)).strip() for row in rows]
         # Automatic captions repeat the last row above each new one.
         if rolls and plain[:1] == [shown] and not _INNER_TIME.search(rows[0]):
@@ -53,7 +52,7 @@ def _cues(text: str, path: Path, is_vtt: bool) -> list[tuple[float, float, list[
     for number, row in enumerate(text.replace("\ufeff", "").split("\n"), 1):
         if timing := _TIMING.match(row):
             # The row above is this cue's number, even where no empty row comes before it.
-            if rows[-1:] == [previous] and previous.isdecimal() and not is_vtt:
+            if rows and rows[-1].isdecimal() and not is_vtt:
                 rows.pop()
             try:
                 cues.append((*span(timing[1], timing[2]), rows := []))

@@ -56,6 +56,8 @@ class Transcript:
     """Length of the recording in seconds, where known."""
     language: str | None = None
     notes: tuple[str, ...] = ()
+    complete: bool = True
+    """False if the audio ended before its header said that it would."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "words", tuple(self.words))

@@ -33,6 +33,7 @@ class _Document(_Record):
     name: str | None = None
     duration: Seconds | None = None
     language: str | None = None
+    complete: bool = True
     notes: tuple[str, ...] = ()
     lines: list[_Line]
 
@@ -44,6 +45,7 @@ def as_dict(transcript: Transcript) -> dict[str, Any]:
         "name": transcript.name,
         "duration": transcript.duration,
         "language": transcript.language,
+        "complete": transcript.complete,
         "notes": transcript.notes,
         "speakers": transcript.speakers,
         "lines": [
@@ -74,4 +76,6 @@ def from_dict(values: dict[str, Any], path: Path) -> Transcript:
         if word.text.strip()
     )
     name = document.name or path.stem
-    return Transcript(tuple(words), name, document.duration, document.language, document.notes)
+    return Transcript(
+        tuple(words), name, document.duration, document.language, document.notes, document.complete
+    )

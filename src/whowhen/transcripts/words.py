@@ -37,9 +37,12 @@ def read_words(path: str | os.PathLike[str], name: str = "") -> list[Word]:
     return sorted(words, key=lambda word: word.start)
 
 
-def load_words(path: str | os.PathLike[str], name: str = "") -> Transcript:
-    """Every word of a file, in its order. One with no times is placed between its neighbours."""
-    if isinstance(content := _read(Path(path), name), Transcript):
+def load_words(path: str | os.PathLike[str], name: str = "", by_name: bool = False) -> Transcript:
+    """Every word of a file, in its order. One with no times is placed between its neighbours.
+
+    With `by_name`, even a CTM file's only recording must have the `name`.
+    """
+    if isinstance(content := _read(Path(path), name, by_name), Transcript):
         return content
     words, estimated = spoken_words(content.phrases)
     if words and not any(
@@ -56,7 +59,7 @@ def load_words(path: str | os.PathLike[str], name: str = "") -> Transcript:
     )
 
 
-def _read(path: Path, name: str) -> Heard | Transcript:
+def _read(path: Path, name: str, by_name: bool = False) -> Heard | Transcript:
     text, suffix = read_text(path), path.suffix.lower()
     if not text.strip():
         raise InputError(f"{path}: is empty")
@@ -68,7 +71,7 @@ def _read(path: Path, name: str) -> Heard | Transcript:
     if subtitle_reader.looks_like_subtitles(text):
         return Heard(subtitle_reader.parse(text, path))
     try:
-        return Heard(_from_ctm(text, path, name))
+        return Heard(_from_ctm(text, path, name, by_name))
     except InputError:
         if suffix == ".ctm" or _resembles_ctm(text):
             raise
@@ -80,7 +83,7 @@ def _resembles_ctm(text: str) -> bool:
     return any(len(row) > 4 and "".join(row[2:4]).replace(".", "").isdecimal() for row in rows)
 
 
-def _from_ctm(text: str, path: Path, name: str) -> list[Phrase]:
+def _from_ctm(text: str, path: Path, name: str, by_name: bool) -> list[Phrase]:
     recordings: dict[str, dict[str, list[Piece]]] = {}
     for number, line in enumerate(text.split("\n"), 1):
         if not (fields := line.split()) or fields[0][0] in ";#":
@@ -95,7 +98,7 @@ def _from_ctm(text: str, path: Path, name: str) -> list[Phrase]:
         # <eps>, <unk> and [noise] stand for no word.
         if word.text[0] + word.text[-1] not in ("<>", "[]"):
             recordings.setdefault(fields[0], {}).setdefault(fields[1], []).append(word)
-    if len(recordings) > 1 and token(name) not in recordings:
+    if (by_name or len(recordings) > 1) and token(name) not in recordings:
         raise InputError(f"{path}: none of its {len(recordings)} recordings is called {name!r}")
     channels = recordings.get(token(name)) or next(iter(recordings.values()), {})
     return interleaved([sorted(words, key=lambda word: word.start or 0) for words in channels.values()])

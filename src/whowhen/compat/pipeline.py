@@ -1,0 +1,173 @@
+"""pyannote.audio's `Pipeline`, as its releases 3 and 4 are called."""
+
+import math
+import os
+import re
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from pyannote.core import Annotation
+
+from whowhen.audio import Audio, open_audio
+from whowhen.audio.views import Selection
+from whowhen.diarizer import Diarizer
+from whowhen.errors import UsageError
+from whowhen.options import flatten
+from whowhen.turns import Diarization
+
+_OTHER_TASKS = re.compile(r"pyannote/(?!speaker-diarization)", re.IGNORECASE)
+_PAUSE = "segmentation.min_duration_off"
+_STEPS = 1000
+
+
+class DiarizeOutput(Annotation):
+    """Release 4's result. It is release 3's too: an `Annotation` of the same turns."""
+
+    speaker_diarization: Annotation
+    exclusive_speaker_diarization: Annotation
+    speaker_embeddings: np.ndarray | None
+    """A row for each speaker, in the order of `labels()`."""
+
+    @classmethod
+    def of(cls, result: Diarization) -> "DiarizeOutput":
+        output = cls(uri=result.name)
+        output.speaker_diarization = _annotation(result)
+        output.exclusive_speaker_diarization = _annotation(result.exclusive())
+        output.update(output.speaker_diarization)
+        voices = [result.voices.get(label) for label in output.labels()]
+        rows = [voice for voice in voices if voice is not None]
+        width = len(rows[0]) if rows else 0
+        whole = len(rows) == len(voices)
+        output.speaker_embeddings = np.array(rows, float).reshape(len(rows), width) if whole else None
+        return output
+
+    def serialize(self) -> dict[str, Any]:
+        return {
+            "diarization": _records(self.speaker_diarization),
+            "exclusive_diarization": _records(self.exclusive_speaker_diarization),
+        }
+
+
+class Pipeline:
+    """Keywords are those of `whowhen.Diarizer`. The models load at the first call."""
+
+    def __init__(self, **options: Any) -> None:
+        self._options, self._bridge = options, 0.0
+        self.diarizer = Diarizer(**options)
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        checkpoint: Any = None,
+        revision: str | None = None,
+        hparams_file: Any = None,
+        subfolder: str | None = None,
+        token: str | bool | None = None,
+        cache_dir: Any = None,
+        *,
+        use_auth_token: str | bool | None = None,
+        **options: Any,
+    ) -> Self:
+        """Whatever the checkpoint, whowhen's models run, and no token is sent. A `.toml` file is a config."""
+        name = os.fspath(checkpoint) if isinstance(checkpoint, str | os.PathLike) else ""
+        if name.lower().endswith(".toml"):
+            return cls(config=name, **options)
+        if _OTHER_TASKS.match(name):
+            raise UsageError(f"{name}: is not a speaker diarization pipeline, the only kind that whowhen has")
+        if hparams_file or (checkpoint and not name.lower().startswith("pyannote/")):
+            warnings.warn("whowhen runs its own models, and not those of this checkpoint", stacklevel=2)
+        return cls(**options)
+
+    def to(self, device: Any) -> Self:
+        """A GPU that torch can use may be of no use to ONNX Runtime, so only "cpu" is binding."""
+        chosen = "cpu" if str(device).startswith("cpu") else "auto"
+        self.diarizer = Diarizer(**{"device": chosen} | self._options)
+        return self
+
+    def cuda(self, device: Any = None) -> Self:
+        return self.to("cuda")
+
+    def parameters(self, instantiated: bool = False) -> dict[str, Any]:
+        return {"segmentation": {"min_duration_off": self._bridge}, "clustering": {}}
+
+    def instantiate(self, params: Mapping[str, Any]) -> Self:
+        """Only the shortest pause carries over; the other values belong to pyannote's models."""
+        values = flatten(params)
+        self._bridge = values.pop(_PAUSE, self._bridge)
+        if values:
+            warnings.warn(f"whowhen has no use for {', '.join(values)}", stacklevel=2)
+        return self
+
+    def __call__(self, file: Any, preload: bool = False, **kwargs: Any) -> Any:
+        """A list of files gives an iterator of (file, output) pairs."""
+        return self._each(file, kwargs) if isinstance(file, list) else self.apply(file, **kwargs)
+
+    def _each(self, files: list[Any], keywords: Mapping[str, Any]) -> Iterator[tuple[Any, Any]]:
+        for file in map(_described, files):
+            yield file, self.apply(file, **keywords)
+
+    def apply(
+        self,
+        file: Any,
+        num_speakers: int | None = None,
+        min_speakers: int | None = None,
+        max_speakers: int | None = None,
+        hook: Callable[..., object] | None = None,
+        *,
+        return_embeddings: bool = False,
+        **kwargs: Any,
+    ) -> Any:
+        """A `DiarizeOutput` or, with release 3's `return_embeddings`, that and its embeddings."""
+        if kwargs:
+            warnings.warn(f"whowhen has no use for {', '.join(kwargs)}", stacklevel=3)
+        file = _described(file)
+        bounds = {"min_speakers": min_speakers, "max_speakers": max_speakers}
+        hints = {"speakers": num_speakers} if num_speakers else bounds
+        options = {key: value for key, value in hints.items() if value and math.isfinite(value)}
+
+        def progress(share: float) -> None:
+            if hook:
+                hook("segmentation", None, file=file, total=_STEPS, completed=int(share * _STEPS))
+
+        changes: dict[str, Any] = options | ({"bridge": self._bridge} if self._bridge else {})
+        result = self.diarizer(_audio(file, self.diarizer.options.track), progress=progress, **changes)
+        output = DiarizeOutput.of(replace(result, name=file["uri"]))
+        return (output, output.speaker_embeddings) if return_embeddings else output
+
+
+def _described(file: Any) -> dict[str, Any]:
+    """A path, a binary file or a mapping, as a mapping with a `uri`."""
+    if not isinstance(file, Mapping):
+        file = {"audio": file}
+    if "waveform" in file:
+        described = {"uri": "waveform", "waveform": file["waveform"], "sample_rate": file.get("sample_rate")}
+    elif "audio" in file:
+        is_path = isinstance(source := file["audio"], str | os.PathLike)
+        described = {"uri": Path(source).stem if is_path else "stream", "audio": source}
+    else:
+        raise UsageError('a file must have an "audio", or a "waveform" and its "sample_rate"')
+    # A pyannote.database file computes its values on demand, so only these are asked for.
+    return described | {key: file[key] for key in ("uri", "channel") if key in file}
+
+
+def _audio(file: Mapping[str, Any], track: int) -> Audio:
+    source = file["waveform" if "waveform" in file else "audio"]
+    if hasattr(source, "detach"):
+        source = source.detach().cpu().float().numpy()
+    audio = open_audio(source, file.get("sample_rate"), track)
+    return audio if file.get("channel") is None else Selection(audio, [file["channel"]])
+
+
+def _annotation(result: Diarization) -> Annotation:
+    return result.to_pyannote().rename_tracks("string")
+
+
+def _records(annotation: Annotation) -> list[dict[str, Any]]:
+    return [
+        {"start": round(turn.start, 3), "end": round(turn.end, 3), "speaker": speaker}
+        for turn, _, speaker in annotation.itertracks(yield_label=True)
+    ]

@@ -1,0 +1,154 @@
+"""From recordings to transcripts: the library's entry points."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from whowhen.audio import Audio, AudioLike, open_audio
+from whowhen.batch import Outcome
+from whowhen.batch.companions import Companions
+from whowhen.batch.jobs import Job, Source
+from whowhen.batch.outputs import for_each, plan_outputs, spare
+from whowhen.batch.record import Record, is_as_written
+from whowhen.batch.results import Found, Results, is_result_json
+from whowhen.checksums import digest
+from whowhen.diarizer import Diarizer, OnProgress
+from whowhen.errors import InputError, UsageError
+from whowhen.transcripts.attribution import attribute
+from whowhen.transcripts.fit import check_fit
+from whowhen.transcripts.recogniser import Recogniser
+from whowhen.transcripts.rendering import FORMATS, render
+from whowhen.transcripts.store import keep_words, stored_words
+from whowhen.transcripts.transcript import Transcript
+from whowhen.transcripts.words import WORD_SUFFIXES, load_words
+
+PathLike = str | os.PathLike[str]
+_DIARIZING_SHARE = 0.1
+
+
+def transcribe(
+    audio: AudioLike,
+    diarizer: Diarizer | None = None,
+    recogniser: Recogniser | None = None,
+    *,
+    sample_rate: int | None = None,
+    words: PathLike | None = None,
+    result: PathLike | None = None,
+    redo: bool = False,
+    progress: OnProgress | None = None,
+) -> Transcript:
+    """Tell who said what in one recording, as `whowhen transcribe` does. It writes no file."""
+    diarizer = diarizer or Diarizer()
+    opened = open_audio(audio, sample_rate, diarizer.options.track)
+    job = Job(Path(audio) if isinstance(audio, str | os.PathLike) else opened, Path(opened.name), {})
+    results = Results([job], diarizer, given=result, redo=redo)
+    transcribed = _Transcriber([job], results, diarizer, recogniser, words, redo)
+    transcript, found = transcribed(job, opened, progress or (lambda share: None))
+    return replace(transcript, notes=_all_notes(found, transcript))
+
+
+def transcribe_files(
+    sources: Source | Iterable[Source],
+    output: PathLike,
+    diarizer: Diarizer | None = None,
+    recogniser: Recogniser | None = None,
+    *,
+    formats: Sequence[str] | None = None,
+    words: PathLike | None = None,
+    result: PathLike | None = None,
+    redo: bool = False,
+    force: bool = False,
+    progress: OnProgress | None = None,
+    on_outcome: Callable[[Outcome], object] | None = None,
+) -> list[Outcome]:
+    """Transcribe files and folders into `output`, as `whowhen transcribe -o` does.
+
+    `words` and `result` are files, or folders of files named after the recordings. Earlier words and
+    results are reused unless you `redo` them; a `recogniser` reuses only its own. Without `force`, a
+    transcript that whowhen did not write, or that was edited since, is left alone, and its recording fails.
+    """
+    diarizer, output = diarizer or Diarizer(), Path(output)
+    jobs = plan_outputs(sources, output, _suffixes(output), formats)
+    results = Results(jobs, diarizer, given=result, redo=redo, output=output)
+    transcribed = _Transcriber(jobs, results, diarizer, recogniser, words, redo)
+
+    def work(job: Job, report: OnProgress) -> Outcome:
+        audio = job.open(diarizer.options.track)
+        if not force:
+            Record(job, "", "transcribe").check_replaceable()
+        transcript, found = transcribed(job, audio, report)
+        contents = {name: render(transcript, name) for name in job.targets}
+        record, complete = Record(job, digest(contents), "transcribe"), transcript.complete
+        if not (skipped := record.finished()):
+            if not force:
+                # Somebody may have edited one meanwhile.
+                record.check_replaceable()
+            record.write(contents, complete)
+        notes = _all_notes(found, transcript)
+        return Outcome(job.origin, tuple(job.targets.values()), skipped, notes, complete)
+
+    return for_each(jobs, work, progress, on_outcome)
+
+
+def _all_notes(found: Found, transcript: Transcript) -> tuple[str, ...]:
+    return tuple(dict.fromkeys((*found.notes, *transcript.notes)))
+
+
+def _suffixes(output: Path) -> dict[str, str]:
+    """A file that the user names may end in `.json` alone, for either kind of JSON."""
+    if output.is_dir() or output.suffix.lower() != ".json":
+        return FORMATS
+    names = sorted(FORMATS, key=lambda name: not output.name.lower().endswith(FORMATS[name]))
+    return {name: "." + FORMATS[name].rpartition(".")[2] for name in names}
+
+
+class _Transcriber:
+    """Joins each job's result with its words: the user's, those of an earlier run, or newly heard ones."""
+
+    def __init__(
+        self,
+        jobs: Sequence[Job],
+        results: Results,
+        diarizer: Diarizer,
+        recogniser: Recogniser | None,
+        words: PathLike | None,
+        redo: bool,
+    ) -> None:
+        if words and recogniser:
+            raise UsageError("words from a file need no recogniser, model or language; leave out one of them")
+        self._given = None if words is None else Companions(words, jobs)
+        if self._given and self._given.shared and self._given.path.suffix.lower() != ".ctm":
+            raise UsageError(f"{words}: holds one recording's words; for several, name a folder")
+        options = diarizer.options
+        self._results, self._redo, self._track = results, redo, options.track
+        self._identity = recogniser.identity if recogniser else None
+        self._recogniser = recogniser or Recogniser(threads=options.threads, device=options.device)
+
+    def __call__(self, job: Job, audio: Audio, report: OnProgress) -> tuple[Transcript, Found]:
+        words: Transcript | None
+        if path := self._given and words_file(self._given, job):
+            words = load_words(path, job.place.name, by_name=bool(self._given and self._given.shared))
+        else:
+            words = None if self._redo else stored_words(job, self._track, self._identity)
+        if words is None:
+            self._recogniser.load()
+        first = _DIARIZING_SHARE if words is None else 1.0
+        found = self._results.of(job, audio, lambda share: report(first * share))
+        spare([path, found.path], job.targets.values())
+        if words is None:
+            words = self._recogniser(audio, progress=lambda share: report(first + (1 - first) * share))
+            keep_words(job, words, self._track, self._recogniser.identity)
+        elif path:
+            words = replace(words, notes=(*words.notes, *check_fit(words, found.result, audio, path)))
+            keep_words(job, words, self._track, None)
+        length = audio.duration or audio.expected_duration
+        return attribute(replace(words, duration=words.duration or length), found.result), found
+
+
+def words_file(given: Companions, job: Job) -> Path:
+    for path in given.of(job, WORD_SUFFIXES):
+        # In a folder, our own results and subtitles may lie among the user's files.
+        if path == given.path or not (is_as_written(path) or is_result_json(path)):
+            return path
+    raise InputError(f"{given.path}: holds no words for {job.place.as_posix()!r}")
