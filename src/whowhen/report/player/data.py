@@ -42,14 +42,14 @@ def labels_data(
             raise InputError(f"{labels.name}: a page holds at most {limits}")
     data: dict[str, Any] = {"result": as_dict(result)}
     if transcript is not None and transcript.words:
-        data["lines"] = _lines(attribute(transcript, result), result)
+        data["paragraphs"] = _paragraphs(attribute(transcript, result), result)
     if reference is not None:
         data["reference"] = [(speaker, spans.tolist()) for speaker, spans in reference.spans().items()]
     return data
 
 
-def _lines(transcript: Transcript, result: Diarization) -> list[dict[str, Any]]:
-    """The transcript's lines, cut so that each lies in one turn, and follows that turn through edits."""
+def _paragraphs(transcript: Transcript, result: Diarization) -> list[list[Any]]:
+    """The transcript's lines, as phrases that each lie in one turn, and follow it through edits."""
     numbers = defaultdict(list)
     for number, turn in enumerate(result):
         numbers[turn.speaker].append(number)
@@ -63,7 +63,10 @@ def _lines(transcript: Transcript, result: Diarization) -> list[dict[str, Any]]:
         return min(beside, key=lambda number: max(turns[number].start - middle, middle - turns[number].end))
 
     return [
-        {"turn": turn, "words": [(round(word.start, 2), " " * bool(word.before) + word.text) for word in words]}
+        [(turn, list(map(_timed, words))) for turn, words in groupby(line.words, nearest_turn)]
         for line in transcript.lines
-        for turn, words in groupby(line.words, nearest_turn)
     ]
+
+
+def _timed(word: SpokenWord) -> tuple[float, str]:
+    return round(word.start, 2), " " * bool(word.before) + word.text

@@ -12,6 +12,8 @@ from pathlib import Path
 from string import Template
 
 from whowhen.audio import AudioLike, open_audio
+from whowhen.batch.companions import check_length
+from whowhen.evaluation.scores import last_end
 from whowhen.report.player.data import labels_data
 from whowhen.report.player.sound import Waveform, as_mp3, with_progress
 from whowhen.timeline import SPEAKER_COLOURS
@@ -29,10 +31,14 @@ def player_page(
     result: Diarization,
     transcript: Transcript | None = None,
     reference: Diarization | None = None,
+    *,
+    sample_rate: int | None = None,
     progress: Callable[[float], object] | None = None,
 ) -> str:
     """The whole page, with the sound in it. The transcript's words get their speakers from `result`."""
-    opened, waveform = open_audio(audio), Waveform()
+    opened, waveform = open_audio(audio, sample_rate), Waveform()
+    for what, labels in (("the result", result), ("the reference", reference or Diarization())):
+        check_length(opened, what, labels.duration, last_end(labels))
     sound = as_mp3(map(waveform.measure, with_progress(opened, progress)), opened.expected_duration)
     result = replace(result, duration=opened.duration)
     data = labels_data(result, transcript, reference) | {"waveform": waveform.as_dict()}
@@ -54,7 +60,9 @@ def player_shell() -> str:
 @cache
 def content_policy() -> str:
     """Allows the page's own script and style, its icon, and sound from the browser's memory."""
-    script, style = (b64encode(hashlib.sha256(text.encode()).digest()).decode() for text in (_script(), _style()))
+    script, style = (
+        b64encode(hashlib.sha256(text.encode()).digest()).decode() for text in (_script(), _style())
+    )
     return (
         f"default-src 'none'; script-src 'sha256-{script}'; style-src 'sha256-{style}'; "
         "media-src blob:; img-src data:; base-uri 'none'; form-action 'none'"

@@ -39,7 +39,8 @@ export function makeActions({ labels, playback, view, reference }) {
     undo: () => labels.undo(),
     redo: () => labels.redo(),
     zoomWhole: () => view.moveTo(0, view.duration),
-    zoom: (factor) => view.zoom(factor, view.shows(playback.time) ? playback.time : view.start + view.length / 2),
+    zoom: (factor) =>
+      view.zoom(factor, view.shows(playback.time) ? playback.time : view.start + view.length / 2),
     showHelp: () => byId("help").showModal(),
 
     nextTurn(step) {
@@ -49,7 +50,9 @@ export function makeActions({ labels, playback, view, reference }) {
 
     nextError(step) {
       const inLast = visitedError?.start <= playback.time && playback.time <= visitedError?.end;
-      visitedError = neighbour(reference?.audibleErrors ?? [], inLast ? visitedError.start : playback.time, step);
+      // An error that starts right at the playhead is still to be heard.
+      const from = inLast ? visitedError.start : playback.time - 0.001;
+      visitedError = neighbour(reference?.audibleErrors ?? [], from, step);
       visit(visitedError);
     },
 
@@ -63,16 +66,16 @@ export function makeActions({ labels, playback, view, reference }) {
       playback.speed = SPEEDS[SPEEDS.indexOf(playback.speed) + step] ?? (round ? SPEEDS[0] : playback.speed);
     },
 
-    giveTo: (speaker) => playback.turn && speaker && labels.assign(playback.turn, speaker),
+    giveTo: (speaker) => playback.turn && speaker && labels.assign([playback.turn], speaker),
 
-    reassign(turn, anchor = byId("reassign")) {
-      if (!turn) return;
+    reassign(turns, anchor = byId("reassign")) {
+      if (!turns[0]) return;
       const toNew = () => {
-        labels.assignToNewSpeaker(turn);
-        actions.rename(turn.speaker);
+        labels.assignToNewSpeaker(turns);
+        actions.rename(turns[0].speaker);
       };
-      chooseSpeaker(anchor, "Who speaks in this turn?", [
-        ...choices(labels.speakers, (speaker) => labels.assign(turn, speaker)),
+      chooseSpeaker(anchor, "Who says this?", [
+        ...choices(labels.speakers, (speaker) => labels.assign(turns, speaker)),
         { speaker: { name: "Somebody new" }, key: "0", act: toNew },
       ]);
     },
@@ -80,7 +83,11 @@ export function makeActions({ labels, playback, view, reference }) {
     merge(speaker, anchor = byId("reassign")) {
       const others = labels.speakers.filter((other) => other !== speaker);
       if (!speaker || !others.length) return;
-      chooseSpeaker(anchor, `Merge ${speaker.name} into`, choices(others, (into) => labels.merge(speaker, into)));
+      chooseSpeaker(
+        anchor,
+        `Merge ${speaker.name} into`,
+        choices(others, (into) => labels.merge(speaker, into)),
+      );
     },
 
     rename: (speaker) => speaker && byId(`speaker-${speaker.number}`).querySelector("input").focus(),

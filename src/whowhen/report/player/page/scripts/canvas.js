@@ -8,7 +8,8 @@ export function painter(canvas, paint) {
     const { clientWidth: width, clientHeight: height } = canvas;
     if (!width || !height) return;
     const [dotsAcross, dotsDown] = [width, height].map((size) => Math.round(size * devicePixelRatio));
-    if (canvas.width !== dotsAcross || canvas.height !== dotsDown) [canvas.width, canvas.height] = [dotsAcross, dotsDown];
+    if (canvas.width !== dotsAcross || canvas.height !== dotsDown)
+      [canvas.width, canvas.height] = [dotsAcross, dotsDown];
     const pen = canvas.getContext("2d");
     pen.setTransform(dotsAcross / width, 0, 0, dotsDown / height, 0, 0);
     pen.clearRect(0, 0, width, height);

@@ -27,9 +27,10 @@ export function chooseSpeaker(anchor, heading, choices) {
   byId("chooser-heading").textContent = heading;
   byId("choices").replaceChildren(...buttons);
   menu.showModal();
-  const { left, bottom } = anchor.getBoundingClientRect();
+  const { left, top, bottom } = anchor.getBoundingClientRect();
   menu.style.left = `${clamp(left, 8, document.documentElement.clientWidth - menu.offsetWidth - 8)}px`;
-  menu.style.top = `${clamp(bottom + 4, 8, innerHeight - menu.offsetHeight - 8)}px`;
+  const fitsBelow = bottom + menu.offsetHeight + 12 <= innerHeight;
+  menu.style.top = `${fitsBelow ? bottom + 4 : Math.max(8, top - 4 - menu.offsetHeight)}px`;
 }
 
 /** The digit that stands for a speaker everywhere on the page; only the first nine have one. */

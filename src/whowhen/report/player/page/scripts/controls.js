@@ -6,7 +6,7 @@ const SKIP_SECONDS = 5;
 
 export function bindControls({ labels, playback }, actions, download) {
   const confirm = () => actions.giveTo(playback.turn?.speaker);
-  const reassign = () => actions.reassign(playback.turn);
+  const reassign = () => actions.reassign([playback.turn]);
   const buttons = {
     play: actions.togglePlaying,
     speed: () => actions.changeSpeed(1, { round: true }),
@@ -70,7 +70,10 @@ export function bindControls({ labels, playback }, actions, download) {
     act(event.shiftKey ? -1 : 1);
   });
   // Or Firefox would also press whichever button was clicked last.
-  addEventListener("keyup", (event) => event.key === " " && !ownsItsKeys(event.target) && event.preventDefault());
+  addEventListener(
+    "keyup",
+    (event) => event.key === " " && !ownsItsKeys(event.target) && event.preventDefault(),
+  );
 }
 
 const ownsItsKeys = (target) => target.closest("input[type=text], dialog");

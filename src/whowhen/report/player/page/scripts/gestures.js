@@ -3,7 +3,7 @@
 import { pointOn } from "./canvas.js";
 import { byId } from "./dom.js";
 import { clamp } from "./spans.js";
-import { clock } from "./wording.js";
+import { fromTo } from "./wording.js";
 
 // Pixels. Less than this is a click by an unsteady hand.
 const DRAG_FROM = 5;
@@ -37,7 +37,7 @@ export function handleGestures({ labels, playback, view }, lanes) {
       const { kind, turn } = press;
       const [time, speaker] = [scale().time(press.x), lanes.speakerAt(pointOn(canvas, event))];
       if (kind === "click") playback.seek(turn ? clamp(time, turn.start, turn.end) : time, turn);
-      if (kind === "move" && speaker && speaker !== turn.speaker) labels.assign(turn, speaker);
+      if (kind === "move" && speaker && speaker !== turn.speaker) labels.assign([turn], speaker);
     });
 
     canvas.addEventListener("lostpointercapture", () => {
@@ -64,5 +64,5 @@ function handleWheel(event, view, canvas) {
 
 function describe(canvas, turn) {
   canvas.style.cursor = turn ? "pointer" : "";
-  canvas.title = turn ? `${turn.speaker.name}, ${clock(turn.start, 1)} – ${clock(turn.end, 1)}` : "";
+  canvas.title = turn ? `${turn.speaker.name}, ${fromTo(turn)}` : "";
 }

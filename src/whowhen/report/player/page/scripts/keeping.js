@@ -62,6 +62,7 @@ export function keepEdits(result, labels) {
 /** FNV-1a. Browsers offer their own hashes only to pages that came over HTTPS or from this machine. */
 function checksum(text) {
   let hash = 0x811c9dc5;
-  for (let place = 0; place < text.length; place++) hash = Math.imul(hash ^ text.charCodeAt(place), 0x01000193);
+  for (let place = 0; place < text.length; place++)
+    hash = Math.imul(hash ^ text.charCodeAt(place), 0x01000193);
   return `${text.length}-${hash >>> 0}`;
 }

@@ -1,12 +1,12 @@
 // Who speaks in each turn: the result, with a person's edits played over it in order.
 //
 // An edit is plain data, so that the list of them can be stored:
-//   {kind: "rename", speaker, name}   {kind: "merge", speaker, into}   {kind: "assign", turn, speaker, name?}
+//   {kind: "rename", speaker, name}   {kind: "merge", speaker, into}   {kind: "assign", turns, speaker, name?}
 // Speakers and turns go by number. An "assign" with a name adds a speaker.
 
 import { Emitter, styleValue } from "./dom.js";
 import { coveredSeconds, spanFinder } from "./spans.js";
-import { oneLine } from "./wording.js";
+import { counted, oneLine } from "./wording.js";
 
 export const DOUBTFUL_BELOW = 0.7;
 
@@ -41,19 +41,22 @@ export class Labels extends Emitter {
   }
 
   /** Giving a doubtful turn to its own speaker confirms it. */
-  assign(turn, speaker) {
-    if (speaker === turn.speaker && !turn.doubtful) return;
-    const summary = `${speaker === turn.speaker ? "Confirmed as" : "Gave the turn to"} ${speaker.name}`;
-    this.#add({ kind: "assign", turn: turn.number, speaker: speaker.number }, summary);
+  assign(turns, speaker) {
+    const changed = turns.filter((turn) => turn.speaker !== speaker || turn.doubtful);
+    if (!changed.length) return;
+    const done =
+      changed[0].speaker === speaker ? "Confirmed as" : `Gave ${counted(changed.length, "turn")} to`;
+    const edit = { kind: "assign", turns: changed.map((turn) => turn.number), speaker: speaker.number };
+    this.#add(edit, `${done} ${speaker.name}`);
   }
 
-  assignToNewSpeaker(turn) {
+  assignToNewSpeaker(turns) {
     const taken = new Set([...this.originalNames, ...this.everyone.map((speaker) => speaker.name)]);
     const label = (count) => `SPEAKER_${String(count).padStart(2, "0")}`;
     let count = this.everyone.length;
     while (taken.has(label(count))) count++;
-    const edit = { kind: "assign", turn: turn.number, speaker: this.everyone.length, name: label(count) };
-    this.#add(edit, "Gave the turn to a new speaker");
+    const edit = { kind: "assign", turns: turns.map((turn) => turn.number), speaker: this.everyone.length };
+    this.#add({ ...edit, name: label(count) }, `Gave ${counted(turns.length, "turn")} to a new speaker`);
   }
 
   undo() {
@@ -89,16 +92,17 @@ export class Labels extends Emitter {
     const names = [...this.originalNames];
     const mergedInto = new Map();
     const assigned = new Map();
-    for (const { kind, speaker, name, into, turn } of this.edits) {
+    for (const { kind, speaker, name, into, turns } of this.edits) {
       if (name) names[speaker] = name;
       if (kind === "merge") mergedInto.set(speaker, into);
-      if (kind === "assign") assigned.set(turn, speaker);
+      if (kind === "assign") for (const turn of turns) assigned.set(turn, speaker);
     }
     this.everyone = names.map((name, number) => {
       return { number, name, colour: this.#colours[number % this.#colours.length], turns: [] };
     });
     /** The speaker that one has become, through any merges. */
-    this.heirOf = (number) => (mergedInto.has(number) ? this.heirOf(mergedInto.get(number)) : this.everyone[number]);
+    this.heirOf = (number) =>
+      mergedInto.has(number) ? this.heirOf(mergedInto.get(number)) : this.everyone[number];
     for (const turn of this.turns) {
       turn.checked = assigned.has(turn.number);
       turn.doubtful = !turn.checked && turn.confidence !== null && turn.confidence < DOUBTFUL_BELOW;

@@ -4,7 +4,7 @@
 
 import { painter } from "./canvas.js";
 import { byId, fromTemplate, showSpeaker, styleValue } from "./dom.js";
-import { holds } from "./spans.js";
+import { clamp, holds } from "./spans.js";
 
 const CROWDED_FROM = 9;
 // Pixels by which a pointer may miss a thin turn.
@@ -34,7 +34,9 @@ export class Lanes {
   turnAt(point) {
     const scale = this.view.scale(this.canvas.clientWidth);
     const [time, slack] = [scale.time(point.x), REACH / scale.perSecond];
-    const near = this.speakerAt(point)?.turns.filter(({ start, end }) => start - slack <= time && time <= end + slack);
+    const near = this.speakerAt(point)?.turns.filter(
+      ({ start, end }) => start - slack <= time && time <= end + slack,
+    );
     return near?.findLast((turn) => holds(turn, time)) ?? near?.[0];
   }
 
@@ -64,7 +66,8 @@ export class Lanes {
     const [row, scroller] = [this.rows.indexOf(this.playback.turn?.speaker), this.#scroller];
     const top = row * this.height - scroller.scrollTop;
     const hidden = top < 0 || top + this.height > scroller.clientHeight;
-    if (row >= 0 && hidden && !scroller.matches(":hover")) scroller.scrollTop += top - scroller.clientHeight / 2;
+    if (row >= 0 && hidden && !scroller.matches(":hover"))
+      scroller.scrollTop += top - scroller.clientHeight / 2;
     this.repaint();
   }
 
@@ -85,7 +88,8 @@ export class Lanes {
       pen.fillStyle = speaker.colour ?? faint;
       const bars = [...scale.bars(speaker.turns)];
       for (const [left, wide] of bars) bar(left, top, wide);
-      for (const [left, wide, turn] of bars) if (turn.doubtful) paintDoubt(pen, left, top, wide, tall, paper, ink);
+      for (const [left, wide, turn] of bars)
+        if (turn.doubtful) paintDoubt(pen, left, top, wide, tall, paper, ink);
       const outlined = [];
       if (this.playback.turn?.speaker === speaker) outlined.push(this.playback.turn);
       if (this.#dropTarget?.speaker === speaker) outlined.push(this.#dropTarget.turn);
@@ -104,7 +108,8 @@ function paintDoubt(pen, left, top, wide, tall, paper, ink) {
   Object.assign(pen, { fillStyle: paper, globalAlpha: 0.55 });
   pen.fillRect(left, top, wide, tall);
   Object.assign(pen, { fillStyle: ink, globalAlpha: 1 });
-  if (wide < 8) return pen.fillRect(left + wide / 2 - 1, top - 2, 2, 2);
+  const dot = clamp(2 * wide, 1.5, 3);
+  if (wide < 8) return pen.fillRect(left + (wide - dot) / 2, top - 2, dot, dot);
   Object.assign(pen, { font: "bold 11px sans-serif", textAlign: "center" });
   pen.fillText("?", left + wide / 2, top + tall / 2 + 4);
 }

@@ -19,7 +19,10 @@ import { View } from "./view.js";
 import { showWaveform } from "./waveform.js";
 import { clock, counted } from "./wording.js";
 
-async function mount({ result, waveform, lines, reference }, sound) {
+// So many speakers fit beside the transcript alone.
+const SHORT_LIST = 5;
+
+async function mount({ result, waveform, paragraphs, reference }, sound) {
   const labels = new Labels(result);
   const download = keepEdits(result, labels);
   const duration = result.duration ?? labels.turns.reduce((last, turn) => Math.max(last, turn.end), 0);
@@ -33,16 +36,21 @@ async function mount({ result, waveform, lines, reference }, sound) {
   handleGestures(parts, new Lanes(parts));
   showTurnBar(parts);
   showSpeakers(parts, actions);
-  showTranscript(lines, parts, actions);
+  showTranscript(paragraphs, parts, actions);
   bindControls(parts, actions, download);
   labels.on("edit", toast);
+  byId("app").classList.toggle("tall-aside", Boolean(reference) || labels.originalNames.length > SHORT_LIST);
   byId("app").hidden = false;
   parts.playback.load(await sound);
 }
 
 function showHeading(result, labels, duration) {
   const summarise = () => {
-    const facts = [clock(duration), counted(labels.speakers.length, "speaker"), counted(labels.turns.length, "turn")];
+    const facts = [
+      clock(duration),
+      counted(labels.speakers.length, "speaker"),
+      counted(labels.turns.length, "turn"),
+    ];
     byId("summary").textContent = facts.join(" · ");
   };
   byId("title").textContent = result.name;

@@ -11,8 +11,13 @@ const AUDIBLE_ERROR = 0.3;
 export class Reference {
   /** `spans` has a [name, [[start, end], ...]] for each of its speakers. */
   constructor(spans, labels, view) {
-    this.speakers = spans.map(([name, own]) => ({ name, turns: own.map(([start, end]) => ({ start, end })) }));
-    const repaint = painter(byId("errors"), (pen, width, height) => this.#paint(pen, view.scale(width), height));
+    this.speakers = spans.map(([name, own]) => ({
+      name,
+      turns: own.map(([start, end]) => ({ start, end })),
+    }));
+    const repaint = painter(byId("errors"), (pen, width, height) =>
+      this.#paint(pen, view.scale(width), height),
+    );
     const rescore = () => {
       Object.assign(this, scored(this.speakers, labels.speakers));
       const everywhere = this.errors.flatMap((error) => error.spans);
@@ -35,9 +40,12 @@ export class Reference {
   }
 
   #paint(pen, scale, height) {
-    for (const { kind, spans } of this.errors) {
-      pen.fillStyle = styleValue(`--${kind}`);
-      for (const [left, width] of scale.bars(spans)) pen.fillRect(left, 3, width, height - 6);
-    }
+    const pitch = height / this.errors.length;
+    this.errors.forEach(({ spans }, row) => {
+      pen.fillStyle = styleValue("--error-well");
+      pen.fillRect(0, row * pitch + 2, scale.x(scale.end), pitch - 4);
+      pen.fillStyle = styleValue("--error");
+      for (const [left, width] of scale.bars(spans)) pen.fillRect(left, row * pitch + 2, width, pitch - 4);
+    });
   }
 }

@@ -44,7 +44,8 @@ function* cells(...sides) {
   const open = sides.map(() => new Map());
   let start = 0;
   for (const { time, side, place, step } of changes.sort((a, b) => a.time - b.time)) {
-    if (time - start > SLIVER) yield { start, end: time, expected: [...open[0].keys()], found: [...open[1].keys()] };
+    if (time - start > SLIVER)
+      yield { start, end: time, expected: [...open[0].keys()], found: [...open[1].keys()] };
     const depth = (open[side].get(place) ?? 0) + step;
     if (depth) open[side].set(place, depth);
     else open[side].delete(place);

@@ -30,20 +30,21 @@ export function showSpeakers({ labels, playback, reference }, actions) {
   function fill(item, speaker) {
     const [field, match] = [item.querySelector("input"), reference?.matches.get(speaker)];
     const facts = [clock(speaker.seconds), counted(speaker.turns.length, "turn")];
-    if (reference) facts.push(match ? `reference: ${match.name}` : "not in the reference");
+    if (reference) facts.push(match ? `ref: ${match.name}` : "ref: nobody");
     field.value = speaker.name;
     // A field drops line breaks, so its text need not be the name.
     field.dataset.shown = field.value;
     item.style.setProperty("--speaker", speaker.colour);
     item.style.setProperty("--share", speaker.share);
     item.querySelector(".share").textContent = percent(speaker.share);
-    item.querySelector(".facts").textContent = facts.join(" · ");
+    Object.assign(item.querySelector(".facts"), { textContent: facts.join(" · "), title: facts.join(" · ") });
     item.querySelector("kbd").textContent = keyOf(labels, speaker) ?? "";
     item.querySelector(".merge").disabled = labels.speakers.length < 2;
   }
 
   function showCurrent() {
-    for (const [number, item] of items) item.classList.toggle("current", playback.turn?.speaker.number === number);
+    for (const [number, item] of items)
+      item.classList.toggle("current", playback.turn?.speaker.number === number);
   }
 
   function showAll() {

@@ -41,7 +41,10 @@ export function showTransport({ labels, playback, view }) {
   });
   playback.on("state", showState);
   view.on("change", showView);
-  labels.on("change", painter(byId("overview"), (...size) => paintOverview(labels, view.duration, ...size)));
+  labels.on(
+    "change",
+    painter(byId("overview"), (...size) => paintOverview(labels, view.duration, ...size)),
+  );
   new ResizeObserver(() => {
     trackWidth = waveform.clientWidth;
     showView();
@@ -49,6 +52,8 @@ export function showTransport({ labels, playback, view }) {
   seeker.max = playback.duration;
   seeker.addEventListener("input", () => playback.seek(seeker.valueAsNumber));
   byId("duration").textContent = clock(playback.duration);
+  // Or the bar beside the clock would shrink under the pointer as the time gains a digit.
+  byId("time").style.minWidth = `${clock(playback.duration).length - 0.5}ch`;
   showState();
 }
 

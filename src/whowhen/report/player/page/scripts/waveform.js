@@ -48,7 +48,8 @@ function levelMeter({ per_second: perSecond, levels }) {
 }
 
 function paintRuler(pen, scale, width) {
-  const step = TICK_SECONDS.find((seconds) => seconds * scale.perSecond >= TICK_SPACING) ?? TICK_SECONDS.at(-1);
+  const step =
+    TICK_SECONDS.find((seconds) => seconds * scale.perSecond >= TICK_SPACING) ?? TICK_SECONDS.at(-1);
   const [line, ink] = [styleValue("--faint"), styleValue("--soft")];
   pen.font = `11px ${styleValue("--font")}`;
   for (let tick = Math.floor(scale.start / step); tick * step < scale.end; tick++) {

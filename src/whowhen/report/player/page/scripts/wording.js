@@ -10,6 +10,13 @@ export function clock(seconds, decimals = 0) {
   return `${Math.floor(minutes / 60)}:${String(minutes % 60).padStart(2, "0")}:${rest}`;
 }
 
+export const fromTo = ({ start, end }) => `${clock(start, 1)} – ${clock(end, 1)}`;
+
+export function certainty({ checked, confidence }) {
+  if (checked) return ["checked"];
+  return confidence === null ? [] : [`confidence ${confidence.toFixed(2)}`];
+}
+
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 export const percent = (share) => (share > 0 && share < 0.005 ? "<1%" : `${Math.round(100 * share)}%`);

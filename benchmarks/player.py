@@ -1,0 +1,119 @@
+"""Making, opening and using the page of a three-hour recording, in headless Chromium with no GPU.
+
+`--same-page` reuses the last run's page.
+The recording is ten minutes of real speech, repeated, with its turns, 2.7 words a second, and a reference.
+"""
+
+import statistics
+import sys
+import time
+from pathlib import Path
+
+from measuring import prepare, ten_minutes
+from playwright.sync_api import Browser, sync_playwright
+from senko_runner import CACHE
+
+import whowhen
+from whowhen.audio import RATE
+from whowhen.audio.encode import write_audio
+from whowhen.report.player import player_page
+from whowhen.transcripts import SpokenWord, Transcript
+
+REPEATS = 18
+WORDS_PER_SECOND = 2.7
+TEXT = (
+    "so",
+    "I",
+    "think",
+    "that",
+    "the",
+    "second",
+    "proposal,",
+    "if",
+    "anything,",
+    "deserves",
+    "another",
+    "look.",
+)
+WHEN_PLAYABLE = """
+    window.playable = new Promise((resolve) => addEventListener("canplay", () => resolve(performance.now()), true));
+"""
+WHEN_PAINTED = "performance.getEntriesByName('first-contentful-paint')[0].startTime"
+# Does something in each of 120 frames, and gives the milliseconds between them.
+FRAMES = """async () => {
+    const times = [];
+    for (let frame = 0; frame <= 120; frame++) {
+        times.push(await new Promise(requestAnimationFrame));
+        %s;
+    }
+    return times.slice(1).map((time, frame) => time - times[frame]);
+}"""
+WHEEL = "document.getElementById('lanes').dispatchEvent(new WheelEvent('wheel', {%s}))"
+MOTIONS = {
+    "scrolling the transcript": "document.getElementById('lines').scrollTop += 60",
+    "zooming from three hours": WHEEL % "deltaY: -2, ctrlKey: true, clientX: 600",
+    "panning": WHEEL % "deltaX: 8",
+}
+RENAME = """async () => {
+    const [field, began] = [document.querySelector('#speakers input'), performance.now()];
+    field.focus();
+    field.value = 'Renamed';
+    field.blur();
+    await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
+    return performance.now() - began;
+}"""
+
+
+def make_page(data: Path, page: Path) -> None:
+    samples, recording = ten_minutes(data), CACHE / "three_hours.flac"
+    length = len(samples) / RATE
+    if not recording.exists():
+        write_audio(recording, [samples] * REPEATS)
+    turns = [
+        turn._replace(start=turn.start + repeat * length, end=turn.end + repeat * length)
+        for turn in whowhen.diarize(samples, sample_rate=RATE)
+        for repeat in range(REPEATS)
+    ]
+    result = whowhen.Diarization(tuple(turns), recording.stem)
+    starts = [number / WORDS_PER_SECOND for number in range(int(REPEATS * length * WORDS_PER_SECOND))]
+    words = Transcript(tuple(SpokenWord(at, at + 0.3, TEXT[n % len(TEXT)]) for n, at in enumerate(starts)))
+    reference = result.without_turns_under(0.5).bridged(0.5)
+    began, cpu = time.perf_counter(), time.process_time()
+    page.write_text(player_page(recording, result, words, reference), encoding="utf-8")
+    print(f"{REPEATS * length / 3600:.2f} hours, {len(result):,} turns, {len(starts):,} words")
+    print(f"made in {time.perf_counter() - began:.1f} s ({time.process_time() - cpu:.1f} s of CPU)")
+
+
+def use_page(browser: Browser, page: Path) -> None:
+    openings = []
+    for run in range(5):
+        with browser.new_page(viewport={"width": 1440, "height": 900}) as tab:
+            # A new window is busy with its own toolbar at first.
+            tab.wait_for_timeout(1000)
+            tab.add_init_script(WHEN_PLAYABLE)
+            tab.goto(page.as_uri())
+            playable = tab.evaluate("playable")
+            openings.append((tab.evaluate(WHEN_PAINTED), playable))
+            if run == 0:
+                for name, motion in MOTIONS.items():
+                    gaps = sorted(tab.evaluate(FRAMES % motion))
+                    print(
+                        f"{name}: {1000 / statistics.mean(gaps):.0f} frames a second, slowest {gaps[-1]:.0f} ms"
+                    )
+                print(f"renaming a speaker: {tab.evaluate(RENAME):.0f} ms")
+    painted, playable = (statistics.median(times) / 1000 for times in zip(*openings, strict=True))
+    print(f"{page.stat().st_size / 1e6:.0f} MB, shown after {painted:.2f} s, playable after {playable:.2f} s")
+
+
+def main() -> None:
+    data, page = prepare(), CACHE / "three_hours.html"
+    from browsing import chromium_path
+
+    if "--same-page" not in sys.argv:
+        make_page(data, page)
+    with sync_playwright() as playwright:
+        use_page(playwright.chromium.launch(executable_path=chromium_path()), page)
+
+
+if __name__ == "__main__":
+    main()
