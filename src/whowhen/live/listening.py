@@ -1,0 +1,156 @@
+"""The costly half of a live stream: at each step, both networks hear the latest ten seconds."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from whowhen.algorithms.clustering import unit
+from whowhen.algorithms.filterbank import HOP as MEL_HOP
+from whowhen.algorithms.filterbank import log_mel
+from whowhen.audio import RATE
+from whowhen.engines.neural.cutting import QUIET_WEIGHT, SHORTEST_HEARD, TRUST, chances_of, cuts, quietness
+from whowhen.engines.neural.loudness import frame_power, sharpened
+from whowhen.engines.neural.windows import lifted
+from whowhen.models.segmentation import FIRST_EDGE, FRAMES, HOP, SPEAKERS_OF_CLASS, WINDOW, Segmenter
+from whowhen.models.voice import VoiceModel
+from whowhen.options.neural import LOWEST_THRESHOLD
+
+# In frames of 17 ms. A frame is settled once LOOKAHEAD more are heard, which is at most STEP later.
+STEP, LOOKAHEAD = 40, 61
+_LONGEST_SPAN = 190
+# A filterbank frame reaches this many samples to either side of its hop.
+_MARGIN = 120
+_SMOOTHING = 7
+
+Backend = Callable[[np.ndarray], np.ndarray]
+
+
+class Span(NamedTuple):
+    """Frames, counted from the stream's start, in which the same one or two people talk."""
+
+    first: int
+    end: int
+    voices: int
+    vector: np.ndarray
+    """A unit voice vector, or zeros."""
+    heard: float
+    """The seconds behind that vector."""
+
+
+@dataclass(frozen=True)
+class Scene:
+    """What is known after one step."""
+
+    first: int
+    """The window's first frame; negative until the stream has filled a window."""
+    chances: np.ndarray
+    """(FRAMES, 2): the chances of speech and of overlap."""
+    activity: np.ndarray
+    """(FRAMES, 3): how likely each of the window's own speakers is to be talking."""
+    due: range
+    """The frames to settle now."""
+    spans: Sequence[Span]
+    """Those not settled in an earlier step. One that outlasts `due` is cut anew in the next."""
+
+
+class Listener:
+    def __init__(self, segmenter: Segmenter, voice_model: VoiceModel, backend: Backend | None = None) -> None:
+        self._segmenter, self._voice_model, self._backend = segmenter, voice_model, backend
+        self.length = 0
+        """Samples so far."""
+        self._first = -WINDOW // HOP
+        self._sound = np.zeros(-self._first * HOP, np.float32)
+        """From frame `_first` on."""
+        self._arrived: list[np.ndarray] = []
+        self._votes = np.zeros((FRAMES, 4), np.float32)
+        """For each frame, the windows' weighted sum of `chances_of`, and their weight."""
+        self._open = self._settled = 0
+
+    def add(self, samples: np.ndarray) -> None:
+        self._arrived.append(samples)
+        self.length += len(samples)
+
+    @property
+    def step_is_due(self) -> bool:
+        return self.length >= (self._first + STEP) * HOP + WINDOW
+
+    def next_scene(self) -> Scene:
+        self._advance(STEP)
+        return self._scene(self._first + FRAMES - LOOKAHEAD)
+
+    def last_scene(self) -> Scene:
+        """Settle the rest, with a window that ends where the stream does."""
+        self._advance(-(-(self.length - WINDOW) // HOP) - self._first)
+        self._sound = np.pad(self._sound, (0, WINDOW - len(self._sound)))
+        return self._scene(self._first + FRAMES)
+
+    def _advance(self, frames: int) -> None:
+        self._first += frames
+        self._sound, self._arrived = np.concatenate([self._sound, *self._arrived])[frames * HOP :], []
+        self._votes = np.pad(self._votes[frames:], ((0, frames), (0, 0)))
+
+    def _scene(self, horizon: int) -> Scene:
+        due = range(self._settled, max(horizon, self._settled))
+        window = self._window()
+        classes = self._segmenter(window[None])[0]
+        own = chances_of(classes)
+        own[:, 0] = sharpened(own[:, 0], frame_power(window, FRAMES))
+        self._votes += TRUST[:, None] * np.column_stack([own, np.ones(FRAMES, np.float32)])
+        chances = self._votes[:, :3] / self._votes[:, 3:]
+        chances[:, :2] = _smoothed(chances[:, :2])
+        spans = self._embedded(self._cut(chances)) if due else []
+        self._settled = due.stop
+        self._open = min([due.stop, *(span.first for span in spans if span.end > due.stop)])
+        return Scene(self._first, chances[:, :2], classes @ SPEAKERS_OF_CLASS, due, spans)
+
+    def _window(self) -> np.ndarray:
+        """Until there are ten seconds, mirror images of the sound precede it; silence misleads more."""
+        sound = self._sound[max(-self._first * HOP, 0) : WINDOW]
+        return lifted(np.pad(sound, (WINDOW - len(sound), 0), "reflect"))
+
+    def _cut(self, chances: np.ndarray) -> list[tuple[int, int, int]]:
+        """The first frame, end and number of voices of each span that is not settled."""
+        origin, chances = self._open, chances[self._open - self._first :]
+        count = (chances[:, :2] > LOWEST_THRESHOLD).sum(axis=1)
+        sound = self._sound_of(origin, origin + len(chances))
+        doubt = chances[:, 2] + QUIET_WEIGHT * quietness(sound, len(chances))
+        return [
+            (origin + start + first, origin + start + end, int(count[start]))
+            for start, stop in pairwise([0, *(np.flatnonzero(np.diff(count)) + 1).tolist(), len(count)])
+            if count[start]
+            for first, end in pairwise([0, *cuts(doubt[start:stop], _LONGEST_SPAN), stop - start])
+        ]
+
+    def _sound_of(self, first: int, end: int, margin: int = 0) -> np.ndarray:
+        start = (first - self._first) * HOP + FIRST_EDGE - margin
+        return self._sound[start:][: (end - first) * HOP + 2 * margin]
+
+    def _embedded(self, extents: list[tuple[int, int, int]]) -> list[Span]:
+        model = self._voice_model
+        features = {
+            index: log_mel(lifted(self._sound_of(first, end, _MARGIN)))
+            for index, (first, end, _) in enumerate(extents)
+            if end - first >= SHORTEST_HEARD
+        }
+        vectors, heard = np.zeros((len(extents), model.dimensions), np.float32), np.zeros(len(extents))
+        waiting = list(features)
+        while waiting:
+            fitting = int((np.cumsum([model.room(len(features[index])) for index in waiting]) <= 1).sum())
+            pack, waiting = waiting[:fitting], waiting[fitting:]
+            vectors[pack] = unit(model.embed([features[index] for index in pack]))
+            heard[pack] = [len(features[index]) * MEL_HOP / RATE for index in pack]
+        if self._backend and extents:
+            vectors = self._backend(vectors)
+        return [
+            Span(*extent, *voice) for extent, *voice in zip(extents, vectors, heard.tolist(), strict=True)
+        ]
+
+
+def _smoothed(chances: np.ndarray) -> np.ndarray:
+    """A running mean over frames, against turns and pauses of a frame or two."""
+    padded = np.pad(chances, ((_SMOOTHING // 2, _SMOOTHING // 2), (0, 0)), "edge")
+    return sliding_window_view(padded, _SMOOTHING, axis=0).mean(axis=2)
