@@ -14,7 +14,7 @@ from pathlib import Path
 
 CACHE = Path(__file__).parents[1] / ".benchmark_cache"
 QUIET = {
-    **{f"WHOWHEN_{name}_URL": "http://127.0.0.1:9" for name in ("REMOTE", "GEMINI", "DEEPGRAM")},
+    **{f"WHOWHEN_{name}_URL": "http://127.0.0.1:9" for name in ("REMOTE", "GEMINI", "DEEPGRAM", "EDGE")},
     "ORT_DISABLE_TELEMETRY": "1",
     "OPENVINO_TELEMETRY_OPTOUT": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",

@@ -15,6 +15,7 @@ os.environ.update(
     WHOWHEN_CAMPPLUS_URL="http://127.0.0.1:9/campplus",
     WHOWHEN_REMOTE_URL="http://127.0.0.1:9",
     WHOWHEN_GEMINI_URL="http://127.0.0.1:9",
+    WHOWHEN_EDGE_URL="http://127.0.0.1:9",
     WHOWHEN_DEEPGRAM_URL="http://127.0.0.1:9",
     RAY_USAGE_STATS_ENABLED="0",
     WHOWHEN_CACHE=str(Path(__file__).parents[1] / ".test_cache" / "cache"),

@@ -19,6 +19,7 @@ COMMANDS = {
     "stats": "Describe a labelled corpus.",
     "align": "Make a reference from a transcript and recogniser words.",
     "compare": "Run several systems on one corpus.",
+    "benchmark": "Score on your copy of AMI or VoxConverse.",
     "tune": "Find the options that suit a corpus.",
     "synth": "Make labelled conversations from text or clips.",
     "adapt": "Fit the models to your language or room.",
