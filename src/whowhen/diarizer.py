@@ -1,16 +1,17 @@
 """The library's entry points."""
 
 import os
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from whowhen.audio import Audio, AudioLike, open_audio
+from whowhen.checksums import digest
 from whowhen.engines import AWAY, Engine, hinted, load_engine
 from whowhen.errors import InputError, UsageError
 from whowhen.intervals import union
@@ -18,7 +19,16 @@ from whowhen.options import Options
 from whowhen.options.config import Config, read_config
 from whowhen.threads import one_blas_thread
 from whowhen.turns import Diarization, ModelId, Provenance
+from whowhen.version import VERSION
+from whowhen.voices import KnownVoices
+from whowhen.voices.clips import VOICEPRINTS, Clips, check_folder, check_outside
+from whowhen.voices.enrolment import Enroller, check_options
+from whowhen.voices.labels import ANONYMOUS, with_names_from
 
+if TYPE_CHECKING:
+    from whowhen.voices.library import Library
+
+KnownLike = KnownVoices | Clips
 SpeechLike = Diarization | str | os.PathLike[str] | ArrayLike
 ConfigLike = Config | Options | str | os.PathLike[str]
 OnProgress = Callable[[float], object]
@@ -38,15 +48,33 @@ class Analysis:
 class Diarizer:
     """Loads the models once, for any number of recordings. One object may serve several threads.
 
-    `config` is a TOML file or an `Options`; keywords change single options.
+    `config` is a TOML file or an `Options`; keywords change single options. `known` names speakers: it is
+    a folder of clips, each person's clips by name, or what `enrol` gave. With `link`, that folder is a
+    library, which each recording joins.
     """
 
-    def __init__(self, config: ConfigLike | None = None, **options: Any) -> None:
+    def __init__(
+        self,
+        config: ConfigLike | None = None,
+        *,
+        known: KnownLike | None = None,
+        link: bool = False,
+        known_threshold: float | None = None,
+        **options: Any,
+    ) -> None:
         if isinstance(config, str | os.PathLike):
             config = read_config(Path(config))
         self._config = config if isinstance(config, Config) else Config(config or Options())
         self.options = self._config.options.changed(options)
         self._latest: tuple[Hashable, Analysis] | None = None
+        self._known, self.link, self._known_threshold = known, link, known_threshold
+        self.knows_voices = known is not None
+        if self.knows_voices:
+            check_options(self.options, known_threshold)
+        if isinstance(known, str | os.PathLike):
+            check_folder(Path(known), link)
+        elif link:
+            raise UsageError("linking needs a folder for its library: add --known DIR")
 
     @cached_property
     def engine(self) -> Engine:
@@ -65,6 +93,46 @@ class Diarizer:
         """The models in use, by role. Asking loads them."""
         return self.engine.models
 
+    @cached_property
+    def known(self) -> KnownVoices | None:
+        """The voices that it names, unless it links. Asking hears their clips."""
+        return None if self._known is None or self.link else self.enrol(self._known)
+
+    @cached_property
+    def library(self) -> "Library | None":
+        """The library that it links to. Asking opens that, and hears any new clips."""
+        if not (self.link and isinstance(self._known, str | os.PathLike)):
+            return None
+        from whowhen.voices.library import Library
+
+        return Library(self._known, self._enroller())
+
+    @cached_property
+    def recipe(self) -> str:
+        """A checksum of all that shapes a result, but for the audio, and for what a library has learnt."""
+        voices = self.library.id if self.library else self.known and self.known.checksum
+        return digest(VERSION, self.options.for_record(), dict(self.models), voices, self._known_threshold)
+
+    def prepare(self, sources: Iterable[Audio | Path] = ()) -> None:
+        """Load the models and hear the clips now, so that what is wrong with them is told before any work."""
+        if self.link and isinstance(self._known, str | os.PathLike):
+            check_outside(Path(self._known), sources)
+        _ = self.recipe
+
+    def enrol(self, clips: KnownLike) -> KnownVoices:
+        """The voiceprints of a folder, or of each person's clips by name, for any number of calls."""
+        enroller = self._enroller()
+        if isinstance(clips, KnownVoices):
+            return enroller.checked(clips)
+        if isinstance(clips, Mapping):
+            return enroller.known(enroller.voiceprints(clips))
+        check_folder(folder := Path(clips), link=False)
+        if not os.path.exists(folder / VOICEPRINTS):
+            return enroller.known(enroller.voiceprints(folder))
+        from whowhen.voices.library import known_in
+
+        return known_in(folder, enroller)
+
     def __call__(
         self,
         audio: AudioLike,
@@ -72,23 +140,33 @@ class Diarizer:
         sample_rate: int | None = None,
         speech: SpeechLike | None = None,
         progress: OnProgress | None = None,
+        known: KnownLike | None = None,
         **options: Any,
     ) -> Diarization:
         """Tell who spoke when. Calling again on the same audio with a new hint reruns no network.
 
         `speech` gives reference speech regions: a label file, a result, or (start, end) pairs.
         `progress` gets the share that is done, from 0 to 1; an exception from it cancels the call.
+        `known` takes the place of the diarizer's own known voices, and of its library.
         """
         changed = self._cheaply_changed(options)
         opened = open_audio(audio, sample_rate, self.options.track)
         regions = speech_regions(speech, opened)
+        source = Path(audio) if isinstance(audio, str | os.PathLike) and Path(audio).is_file() else opened
+        self.prepare([source])
+        voices, library = (self.known, self.library) if known is None else (self.enrol(known), None)
         # A service gets the hints with the audio, so new ones need a new request.
         hints = changed.speaker_range if changed.engine in AWAY else None
         key = (opened.fingerprint(), None if regions is None else regions.tobytes(), hints)
         latest = self._latest
         if latest is None or latest[0] != key:
             self._latest = latest = (key, self.analyse(opened, speech=regions, progress=progress, **options))
-        result = self.assign(latest[1], **options)
+        if library:
+            settings = digest(self.recipe, options, None if regions is None else regions.tolist())
+            with library.locked():
+                result = library.result(self.linked(latest[1], source, settings, **options))
+        else:
+            result = self.assign(latest[1], known=voices, **options)
         if progress:
             progress(1.0)
         return result
@@ -110,11 +188,44 @@ class Diarizer:
             findings = engine.analyse(opened, regions, _rising_share(progress, opened.expected_duration))
         return Analysis(findings, opened.name, opened.duration or 0.0, tuple(opened.notes), opened.complete)
 
-    def assign(self, analysis: Analysis, **changes: Any) -> Diarization:
-        """The cheap half of a call, with any options that need no new analysis."""
+    def assign(self, analysis: Analysis, *, known: KnownLike | None = None, **changes: Any) -> Diarization:
+        """The cheap half of a call, with any options that need no new analysis. It links nothing."""
         options = self._cheaply_changed(changes)
+        voices = self._voices() if known is None else self.enrol(known)
+        result = self._anonymous(analysis, options, voices)
+        return voices.named(result, options.speaker_range[0]) if voices else result
+
+    def linked(self, analysis: Analysis, source: Audio | Path, settings: str, **changes: Any) -> int:
+        """Add a recording to the library, and give its result's number there."""
+        options, library = self._cheaply_changed(changes), self.library
+        if library is None:
+            raise UsageError("this diarizer has no library: make it with known=FOLDER, link=True")
+        with library.locked():
+            result = self._anonymous(analysis, options, library.known())
+            return library.link(result, source, settings, options.speaker_range[0])
+
+    def named(self, result: Diarization, audio: AudioLike, sample_rate: int | None = None) -> Diarization:
+        """Name the SPEAKER_nn of a result that came from a file, such as a correction. Its turns stay."""
+        if not self.knows_voices or not any(map(ANONYMOUS.fullmatch, result.speakers)):
+            return result
+        ours, voices = self(audio, sample_rate=sample_rate), self._voices()
+        return with_names_from(result, ours, voices.names if voices else ())
+
+    def _voices(self) -> KnownVoices | None:
+        return self.library.known() if self.library else self.known
+
+    def _enroller(self) -> Enroller:
+        check_options(self.options, self._known_threshold)
+        return Enroller(self.engine, self.options, self._known_threshold)
+
+    def _anonymous(self, analysis: Analysis, options: Options, voices: KnownVoices | None) -> Diarization:
+        def with_at_least(count: int) -> Diarization:
+            return self.engine.assign(analysis.findings, options.changed({"min_speakers": count}))
+
         with one_blas_thread():
             result = self.engine.assign(analysis.findings, options)
+            if voices and not options.speakers:
+                result = voices.told_apart(result, options.speaker_range[1], with_at_least)
         notes = (*analysis.notes, *result.notes, *_unmet_hint(result, options))
         return replace(
             shaped(result, options).numbered(),
@@ -139,10 +250,13 @@ def diarize(
     speech: SpeechLike | None = None,
     progress: OnProgress | None = None,
     config: ConfigLike | None = None,
+    known: KnownLike | None = None,
+    link: bool = False,
     **options: Any,
 ) -> Diarization:
     """Tell who spoke when in one recording. For several, make one `Diarizer` and call that."""
-    return Diarizer(config, **options)(audio, sample_rate=sample_rate, speech=speech, progress=progress)
+    diarizer = Diarizer(config, known=known, link=link, **options)
+    return diarizer(audio, sample_rate=sample_rate, speech=speech, progress=progress)
 
 
 def shaped(result: Diarization, options: Options) -> Diarization:

@@ -1,39 +1,26 @@
 """Many recordings into one folder: a rerun skips what is done, and one bad file stops no other."""
 
+import logging
 import os
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from whowhen.batch.jobs import Job, Source, plan
-from whowhen.batch.record import Record, digest
+from whowhen.batch.outcome import Outcome as Outcome
+from whowhen.batch.renaming import rename_voices as rename_voices
+from whowhen.batch.renaming import update_files
+from whowhen.batch.rendering import Draw, Plot, with_plots
 from whowhen.batch.speech import SpeechLabels
+from whowhen.batch.steps import Steps, Unlinked
 from whowhen.diarizer import Diarizer, OnProgress
 from whowhen.errors import InputError
-from whowhen.formats import render
-from whowhen.version import VERSION
 
 # A short recording cannot keep every core busy by itself.
 _RECORDINGS_AT_ONCE = 3
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What became of one recording."""
-
-    source: str
-    files: tuple[Path, ...] = ()
-    skipped: bool = False
-    """Its files were there already, from the same audio, options and models."""
-    notes: tuple[str, ...] = ()
-    complete: bool = True
-    error: str | None = None
-
-    @property
-    def ok(self) -> bool:
-        return self.complete and self.error is None
+_log = logging.getLogger(__name__)
 
 
 def diarize_files(
@@ -45,57 +32,76 @@ def diarize_files(
     speech: str | os.PathLike[str] | None = None,
     voices: bool = False,
     force: bool = False,
+    plot: Plot | None = None,
+    draw: Draw | None = None,
+    ray: str | None = None,
     progress: OnProgress | None = None,
     on_outcome: Callable[[Outcome], object] | None = None,
 ) -> list[Outcome]:
     """Diarize files, folders and opened audio into `output`, as `whowhen diarize -o` does.
 
     `speech` is a label file, or a folder of them. Without `force`, a file that whowhen did not write,
-    or that was edited since, is left alone, and its recording fails.
+    or that was edited since, is left alone, and its recording fails. `plot` is png or svg, and needs
+    `draw=whowhen.report.plot.render_plot`. `ray` is the address of a cluster that does the work.
+    A diarizer that links adds the recordings to its library in the order of `sources`.
     """
     diarizer = diarizer or Diarizer()
     jobs = plan(sources, Path(output), formats)
+    jobs = jobs if plot is None else with_plots(jobs, plot, draw)
     labels = None if speech is None else SpeechLabels(Path(speech), [job.place for job in jobs])
-    settings = digest(VERSION, diarizer.options.for_record(), dict(diarizer.models), voices)
+    diarizer.prepare(job.source for job in jobs)
+    outcomes = []
+    with ExitStack() as stack:
+        cluster, at_once = None, min(diarizer.options.workers, _RECORDINGS_AT_ONCE)
+        if ray is not None:
+            from whowhen.batch.cluster import cluster_at
+
+            cluster = stack.enter_context(cluster_at(ray, diarizer))
+            at_once = cluster.places
+        steps = Steps(diarizer, labels, voices, force, draw, cluster)
+        for outcome in stack.enter_context(closing(_worked(jobs, steps, at_once, progress))):
+            outcomes.append(outcome)
+            if on_outcome:
+                on_outcome(outcome)
+    # A new clip may have named somebody in earlier recordings.
+    for outcome in update_files(diarizer.library, draw) if diarizer.library else ():
+        if outcome.error:
+            _log.warning("%s", outcome.error)
+    return outcomes
+
+
+def _worked(
+    jobs: Sequence[Job], steps: Steps, at_once: int, progress: OnProgress | None
+) -> Generator[Outcome, None, None]:
+    """Outcomes in the order of the jobs. Closing the generator cancels the rest."""
     shares, cancelled = _Shares(len(jobs), progress), threading.Event()
 
-    def run(job: Job) -> Outcome:
+    def start(job: Job) -> Outcome | Unlinked:
         def report(share: float) -> None:
             if cancelled.is_set():
                 raise CancelledError
             shares.update(job, share)
 
         try:
-            audio = job.open(diarizer.options.track)
-            regions = None if labels is None else labels.regions(job.place)
-            own = digest(settings, None if regions is None else regions.tolist())
-            record = Record(job, own, options=diarizer.options.for_record())
-            if not force:
-                if record.finished():
-                    return Outcome(job.origin, tuple(job.targets.values()), skipped=True)
-                record.check_replaceable()
-            result = diarizer.assign(diarizer.analyse(audio, speech=regions, progress=report))
-            if not force:
-                # Somebody may have saved a correction meanwhile.
-                record.check_replaceable()
-            record.write({name: render(result, name, voices) for name in job.targets}, result.complete)
-            return Outcome(job.origin, tuple(job.targets.values()), False, result.notes, result.complete)
+            return steps.start(job, report)
         except InputError as error:
             return Outcome(job.origin, error=str(error))
         finally:
             report(1.0)
 
-    outcomes = []
-    pool = ThreadPoolExecutor(min(diarizer.options.workers, _RECORDINGS_AT_ONCE))
+    def link(unlinked: Unlinked) -> Outcome:
+        try:
+            return steps.link(*unlinked)
+        except InputError as error:
+            return Outcome(unlinked.job.origin, error=str(error))
+
+    pool = ThreadPoolExecutor(at_once)
     try:
-        for outcome in pool.map(run, jobs):
-            outcomes.append(outcome)
-            if on_outcome:
-                on_outcome(outcome)
+        for started in pool.map(start, jobs):
+            yield started if isinstance(started, Outcome) else link(started)
     finally:
         cancelled.set()
         pool.shutdown(cancel_futures=True)
-    return outcomes
 
 
 class _Shares:

@@ -59,10 +59,9 @@ class Record:
                 continue
             raise InputError(f"{path}: {cause}, so it stays; use another -o, or --force to replace it")
 
-    def write(self, contents: Mapping[str, str | bytes], complete: bool, **details: Any) -> None:
-        """Write each target's content, by its format. `details` go into the entries."""
+    def write(self, contents: Mapping[str, str | bytes], complete: bool) -> None:
         for name, path in self._targets.items():
-            write_recorded(path, contents[name], self._made_from | {"complete": complete, **details})
+            write_recorded(path, contents[name], self._made_from | {"complete": complete})
 
     def replacing(self, path: Path, complete: bool = True) -> AbstractContextManager[Path]:
         """For an output that is too large to hold: yields a temporary path to fill."""

@@ -2,28 +2,34 @@
 
 import os
 import sys
+import time
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from whowhen.audio import Audio, open_audio
-from whowhen.batch import Outcome, diarize_files
+from whowhen.batch import Outcome, diarize_files, rename_voices
+from whowhen.batch.jobs import Job
+from whowhen.batch.outcome import summary
+from whowhen.batch.rendering import plot_format, with_plots
 from whowhen.batch.speech import SpeechLabels
-from whowhen.cli.console import new_app, notice, print_utf8, printable, progress_bar
+from whowhen.batch.steps import record_for
+from whowhen.cli.console import new_app, notice, progress_bar
+from whowhen.cli.known import Known, KnownThreshold, Link, Renames, parse_renames
 from whowhen.cli.option_flags import with_option_flags
+from whowhen.cli.plot_flag import CommandWithPlot, PlotFlag, draw
+from whowhen.cli.printing import print_result
 from whowhen.diarizer import Diarizer
 from whowhen.errors import UsageError
-from whowhen.formats import SUFFIXES, check_formats, render
+from whowhen.formats import SUFFIXES, check_formats
 from whowhen.options.config import Config
-from whowhen.timeline import clock
-from whowhen.turns import Diarization
 
 app = new_app()
 EXAMPLE = Path(__file__).parents[1] / "example" / "conversation.opus"
 
 
-@app.command()
+@app.command(cls=CommandWithPlot)
 @with_option_flags()
 def diarize(
     config: Config,
@@ -42,6 +48,11 @@ def diarize(
     format_names: Annotated[
         str | None, typer.Option("--format", metavar=",".join(SUFFIXES), help="One or more.  [default: rttm]")
     ] = None,
+    plot: PlotFlag = None,
+    known: Known = None,
+    link: Link = False,
+    known_threshold: KnownThreshold = None,
+    renames: Renames = None,
     speech: Annotated[
         Path | None,
         typer.Option(metavar="RTTM", help="Take the speech regions from this label file or folder."),
@@ -56,6 +67,10 @@ def diarize(
     force: Annotated[
         bool, typer.Option("--force", help="Redo finished files, and replace those that you wrote or edited.")
     ] = False,
+    ray: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Spread the batch over the Ray cluster at HOST:PORT, or auto."),
+    ] = None,
     example: Annotated[bool, typer.Option("--example", help="Diarize the bundled conversation.")] = False,
 ) -> int:
     """Tell who spoke when in audio or video."""
@@ -63,6 +78,10 @@ def diarize(
     formats = format_names.lower().replace(",", " ").split() if format_names else None
     check_formats(formats or ())
     output = None if str(output) == "-" else output
+    if renames:
+        if paths or known is None:
+            raise UsageError("--rename takes no audio, only the library: --known DIR --rename OLD=NEW")
+        return _rename(known, parse_renames(renames))
     if not paths:
         raise UsageError("name an audio file, or try --example")
     if voices and "json" not in (formats or [output.suffix[1:].lower() if output else ""]):
@@ -71,10 +90,14 @@ def diarize(
         raise UsageError("several recordings need a folder for their results: add -o DIR")
     if output is None and len(formats or ()) > 1:
         raise UsageError("several formats need a folder for their files: add -o DIR")
-    sources, diarizer = _sources(paths, mics, config.options.track), Diarizer(config)
+    if output is None and ray is not None:
+        raise UsageError("--ray runs a batch, which needs a folder for its results: add -o DIR")
+    diarizer = Diarizer(config, known=known, link=link, known_threshold=known_threshold)
+    sources = sources_of(paths, mics, config.options.track)
     if output is None:
-        return _print(open_audio(sources[0], track=config.options.track), diarizer, speech, formats, voices)
-    with progress_bar() as draw:
+        return _print(sources[0], diarizer, speech, formats[0] if formats else None, voices, plot, force)
+    began = time.perf_counter()
+    with progress_bar() as show:
         outcomes = diarize_files(
             sources,
             output,
@@ -83,15 +106,18 @@ def diarize(
             speech=speech,
             voices=voices,
             force=force,
-            progress=lambda share: draw(share, "diarizing"),
-            on_outcome=_report,
+            plot=plot,
+            draw=draw,
+            ray=ray,
+            progress=lambda share: show(share, "diarizing"),
+            on_outcome=report,
         )
-    if skipped := sum(outcome.skipped for outcome in outcomes):
-        notice(f"skipped {skipped} of {len(outcomes)}, done before with these options; --force redoes them")
+    if len(outcomes) > 1 or outcomes[0].skipped or ray:
+        notice(summary(outcomes, time.perf_counter() - began))
     return 0 if all(outcome.ok for outcome in outcomes) else 1
 
 
-def _sources(paths: list[Path], mics: bool, track: int) -> list[Audio | Path]:
+def sources_of(paths: list[Path], mics: bool, track: int) -> list[Audio | Path]:
     if mics:
         from whowhen.audio.microphones import MicrophoneFiles
 
@@ -99,35 +125,46 @@ def _sources(paths: list[Path], mics: bool, track: int) -> list[Audio | Path]:
     return [open_audio(sys.stdin.buffer, track=track) if str(path) == "-" else path for path in paths]
 
 
-def _print(
-    audio: Audio, diarizer: Diarizer, speech: Path | None, formats: list[str] | None, voices: bool
-) -> int:
-    place = Path(audio.name)
-    regions = SpeechLabels(speech, [place]).regions(place) if speech else None
-    with progress_bar() as draw:
-        result = diarizer(audio, speech=regions, progress=lambda share: draw(share, audio.name))
-    _report(Outcome(audio.origin, notes=result.notes))
-    if not formats and sys.stdout.isatty():
-        print(_table(result))
-    else:
-        print_utf8(render(result, (formats or ["rttm"])[0], voices))
-    return 0 if result.complete else 1
-
-
-def _report(outcome: Outcome) -> None:
+def report(outcome: Outcome) -> None:
     for note in outcome.notes:
         notice(f"{outcome.source}: {note}")
     if outcome.error:
         notice(outcome.error)
 
 
-def _table(result: Diarization) -> str:
-    if not result.turns:
-        return f"No speech in {printable(result.name)}."
-    lines = [f"{'start':>10} {'end':>10}  {'speaker':12}confidence"]
-    for start, end, speaker, confidence in result:
-        sure = "" if confidence is None else f"{confidence:.2f}"
-        lines.append(f"{clock(start, 2):>10} {clock(end, 2):>10}  {speaker:12}{sure}")
-    totals = result.totals
-    shares = (f"{who:12}{clock(talk):>8} {talk / sum(totals.values()):4.0%}" for who, talk in totals.items())
-    return "\n".join([*lines, "", *shares])
+def _print(
+    source: Audio | Path,
+    diarizer: Diarizer,
+    speech: Path | None,
+    format_name: str | None,
+    voices: bool,
+    plot: str | None,
+    force: bool,
+) -> int:
+    audio = open_audio(source, track=diarizer.options.track)
+    # A pipe can be opened only once.
+    source = source if isinstance(source, Path) and source.is_file() else audio
+    place = Path(audio.name)
+    regions = SpeechLabels(speech, [place]).regions(place) if speech else None
+    picture = None
+    if plot:
+        (job,) = with_plots([Job(source, place, {})], plot, draw)
+        diarizer.prepare([source])
+        picture = record_for(job, diarizer, regions, voices)
+        if not force:
+            picture.check_replaceable()
+    with progress_bar() as show:
+        result = diarizer(source, speech=regions, progress=lambda share: show(share, audio.name))
+    report(Outcome(audio.origin, notes=result.notes))
+    print_result(result, format_name, voices)
+    if plot and picture:
+        picture.write({plot_format(plot): draw(result, plot_format(plot))}, result.complete)
+    return 0 if result.complete else 1
+
+
+def _rename(library: Path, names: dict[str, str]) -> int:
+    outcomes = rename_voices(library, names, draw=draw)
+    for outcome in outcomes:
+        report(outcome)
+    notice(f"renamed; files rewritten: {sum(len(outcome.files) for outcome in outcomes)}")
+    return 0 if all(outcome.ok for outcome in outcomes) else 1

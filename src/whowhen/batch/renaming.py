@@ -1,0 +1,72 @@
+"""Carrying a library's names into the files of every recording that it has linked."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from whowhen.batch.outcome import Outcome
+from whowhen.batch.record import entry_of, is_as_written, write_recorded
+from whowhen.batch.rendering import Draw, content_of
+from whowhen.errors import InputError, WhowhenError
+from whowhen.turns import Diarization
+
+if TYPE_CHECKING:
+    from whowhen.voices.library import Library, Output
+
+
+def rename_voices(
+    library: str | os.PathLike[str], names: Mapping[str, str], *, draw: Draw | None = None
+) -> list[Outcome]:
+    """Give people new names, in the library and in its results; an outcome tells of each file.
+
+    It needs neither audio nor models. Pictures need `draw`, as in `diarize_files`.
+    """
+    from whowhen.voices.library import Library
+
+    opened = Library(library)
+    with opened.locked():
+        opened.rename(names)
+        return update_files(opened, draw)
+
+
+def update_files(library: "Library", draw: Draw | None) -> list[Outcome]:
+    """Rewrite the files whose names are out of date. What a kill leaves undone, the next call does."""
+    outcomes: list[Outcome] = []
+    with library.locked():
+        for number, outputs in library.outdated().items():
+            result = library.result(number)
+            for output in outputs:
+                try:
+                    outcome = _updated(output, result, draw)
+                except WhowhenError as error:
+                    outcome = Outcome(str(output.path), error=f"{output.path}: keeps its old names: {error}")
+                else:
+                    library.track(number, {output.format: output.path}, output.voices, current=True)
+                outcomes += [outcome] if outcome else []
+    return outcomes
+
+
+def _updated(output: "Output", result: Diarization, draw: Draw | None) -> Outcome | None:
+    path, entry = output.path, entry_of(output.path)
+    if not path.is_file():
+        return Outcome(str(path), notes=("is gone; if it was moved, link into its new folder to rename it",))
+    if (entry.get("audio"), entry.get("settings")) != (output.audio, output.settings):
+        # Another run has put something else there.
+        return None
+    if not is_as_written(path):
+        return Outcome(
+            str(path), error=f"{path}: was edited since whowhen wrote it, so it keeps its old names"
+        )
+    content = content_of(result, output.format, output.voices, draw)
+    if content == _content(path):
+        return None
+    write_recorded(path, content, entry)
+    return Outcome(str(path), (path,))
+
+
+def _content(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(str(error.strerror)) from None

@@ -1,0 +1,165 @@
+"""Which known voice, if any, each speaker is."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from whowhen.algorithms.clustering import unit
+from whowhen.checksums import digest
+from whowhen.errors import UsageError
+from whowhen.turns import Diarization, ModelId
+from whowhen.voices.labels import with_names
+
+LEAST_SECONDS = 1.0
+# Little speech gives a noisy vector, and lower similarities. Below the floor, allowing for that lets
+# strangers in. A score equals the similarity for a long speaker, a usual voiceprint and usual rivals.
+_HALF_SECONDS, _FLOOR_SECONDS, _USUAL_PRINT_SECONDS, _SPEAKER_POWER = 0.8, 3.0, 10.0, 1.5
+# Rivals are the nearest other voices. Where they too are near, as on one telephone line or in a large
+# library, being near means less. With too few to tell, those that are missing count as rather far.
+_RIVALS, _RIVAL_WEIGHT = 3, 0.6
+_MISSING_RIVAL, _USUAL_RIVAL, _NEAREST_RIVAL = 0.3, 0.35, 0.62
+# How far above the threshold a second speaker must score to share a name with the first.
+_SURELY = 0.1
+# How far below it an unclaimed voice may be, and still hide in a speaker who is two people.
+_MAY_HIDE = 0.3
+
+
+class Voiceprint(NamedTuple):
+    name: str
+    vector: np.ndarray
+    seconds: float
+    """The speech behind the vector."""
+
+
+class Match(NamedTuple):
+    nearest: int
+    """The index of the most similar voiceprint."""
+    score: float
+    accepted: bool
+
+
+def pooled(name: str, prints: Sequence[Voiceprint], most_seconds: float = np.inf) -> Voiceprint:
+    """One voiceprint from several, none of which weighs more than `most_seconds`."""
+    weights = np.minimum([own.seconds for own in prints], most_seconds)
+    vector = unit(weights @ np.array([own.vector for own in prints])).astype(np.float32)
+    return Voiceprint(name, vector, sum(own.seconds for own in prints))
+
+
+def voiceprints_of(result: Diarization) -> list[Voiceprint]:
+    totals = result.totals
+    return [Voiceprint(who, result.voices[who], totals[who]) for who in totals if who in result.voices]
+
+
+def check_model(theirs: ModelId, ours: ModelId | None, what: str) -> None:
+    if ours is None or theirs.sha256 != ours.sha256:
+        using = ours and ours.name
+        raise UsageError(
+            f"{what} were made by the voice model {theirs.name}, and mean nothing to "
+            f"{'another of that name' if using == theirs.name else using or 'this engine'}; "
+            f"use --voice-model {theirs.name}, or start again from the clips"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class KnownVoices:
+    """Voiceprints from one voice model, as `Diarizer.enrol` makes them. Several may have one name."""
+
+    model: ModelId
+    threshold: float
+    prints: tuple[Voiceprint, ...]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(own.name for own in self.prints))
+
+    @property
+    def checksum(self) -> str:
+        return digest(self.threshold, [(own.name, own.vector.tolist(), own.seconds) for own in self.prints])
+
+    def named(self, result: Diarization, least: int = 1) -> Diarization:
+        """The result with the names of those who are in it, and no fewer than `least` speakers."""
+        self.check(result)
+        matches = self.matches(voiceprints_of(result), len(result.speakers) - least)
+        names = {who: self.prints[match.nearest].name for who, match in matches.items() if match.accepted}
+        return with_names(result, names, self.names)
+
+    def check(self, result: Diarization) -> None:
+        if result.turns and not result.voices:
+            raise UsageError(f"{result.name}: this result holds no voice vectors; --voices stores them")
+        if result.made_by:
+            check_model(self.model, result.made_by.models.get("voice"), "the known voices")
+
+    def told_apart(
+        self, result: Diarization, most: int, recount: Callable[[int], Diarization]
+    ) -> Diarization:
+        """Add speakers for as long as each proves to be another known voice: an engine merges similar ones.
+
+        `recount` gives the result for a number of speakers.
+        """
+        while len(result.speakers) < most and self._may_hide_another(result):
+            finer = recount(len(result.speakers) + 1)
+            if not self._present(finer) > self._present(result):
+                break
+            result = finer
+        return result
+
+    def matches(self, speakers: Sequence[Voiceprint], merges: int = 0) -> dict[str, Match]:
+        """Each speaker is the nearest voiceprint or nobody. At most `merges` get a name that is taken."""
+        speakers = [own for own in speakers if own.seconds >= LEAST_SECONDS]
+        if not speakers or not self.prints:
+            return {}
+        nearest, scores = self._scores(speakers)
+        matches, taken = {}, set()
+        for index in np.argsort(-scores, kind="stable"):
+            name, score = self.prints[nearest[index]].name, float(scores[index])
+            again = name in taken
+            accepted = score >= self.threshold + _SURELY and merges > 0 if again else score >= self.threshold
+            if accepted:
+                taken.add(name)
+                merges -= again
+            matches[speakers[index].name] = Match(int(nearest[index]), score, accepted)
+        return matches
+
+    def _scores(self, speakers: Sequence[Voiceprint]) -> tuple[np.ndarray, np.ndarray]:
+        """Each speaker's nearest voiceprint, and the similarity, allowing for lengths and rivals."""
+        similarity = self._similarity(speakers)
+        nearest = similarity.argmax(axis=1)
+        names = np.array([own.name for own in self.prints])
+        other_prints = np.where(names == names[nearest, None], -1, similarity)
+        # A speaker who is as near as that may be the same person, split in two.
+        other_speakers = similarity[:, nearest].T.copy()
+        other_speakers[(other_speakers > _NEAREST_RIVAL) | np.eye(len(speakers), dtype=bool)] = -1
+        missing = np.full((len(speakers), _RIVALS), _MISSING_RIVAL)
+        rivals = np.sort(np.hstack([other_prints, other_speakers, missing]))[:, -_RIVALS:]
+        expected = _reliability([own.seconds for own in speakers]) ** _SPEAKER_POWER
+        expected *= _reliability([self.prints[n].seconds for n in nearest]) / _reliability(
+            [_USUAL_PRINT_SECONDS]
+        )
+        crowding = np.minimum(rivals, _NEAREST_RIVAL).mean(axis=1) - _USUAL_RIVAL
+        return nearest, similarity.max(axis=1) / expected - _RIVAL_WEIGHT * crowding
+
+    def _similarity(self, speakers: Sequence[Voiceprint]) -> np.ndarray:
+        return np.array([own.vector for own in speakers]) @ self._vectors.T
+
+    @cached_property
+    def _vectors(self) -> np.ndarray:
+        return np.array([own.vector for own in self.prints])
+
+    def _present(self, result: Diarization) -> set[str]:
+        matches = self.matches(voiceprints_of(result)).values()
+        return {self.prints[match.nearest].name for match in matches if match.accepted}
+
+    def _may_hide_another(self, result: Diarization) -> bool:
+        if not (speakers := voiceprints_of(result)) or not self.prints:
+            return False
+        near = np.flatnonzero(self._similarity(speakers).max(axis=0) > self.threshold - _MAY_HIDE)
+        return bool({self.prints[index].name for index in near} - self._present(result))
+
+
+def _reliability(seconds: Sequence[float]) -> np.ndarray:
+    """The cosine to expect between a vector from so much speech and the voice's true one."""
+    floored = np.maximum(seconds, _FLOOR_SECONDS)
+    return np.sqrt(floored / (floored + _HALF_SECONDS))
