@@ -16,7 +16,7 @@ app = new_app()
 def align(
     transcript: Annotated[Path, typer.Argument(help="Text with 'Name: what they said' on each line.")],
     words: Annotated[
-        Path, typer.Argument(help="Timed words: Deepgram JSON, Whisper JSON or CTM. With --deepgram, audio.")
+        Path, typer.Argument(help="Timed words: JSON, CTM, SRT or WebVTT. With --deepgram, the audio.")
     ],
     output: Annotated[
         Path | None,

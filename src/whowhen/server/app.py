@@ -9,7 +9,7 @@ from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
 from whowhen.diarizer import Diarizer
-from whowhen.server import diarize, page, status, transcriptions
+from whowhen.server import diarize, live, page, status, transcriptions
 from whowhen.server.guard import Guard
 from whowhen.server.lingering import LingeringClose
 from whowhen.server.metrics import Counting
@@ -42,7 +42,7 @@ def create_app(diarizer: Diarizer | None = None, **settings: Any) -> FastAPI:
         exception_handlers=dict.fromkeys(EXPECTED, answer_failure),
     )
     app.state.service = service
-    for module in (diarize, transcriptions, status, page):
+    for module in (diarize, transcriptions, live, status, page):
         app.include_router(module.router)
     if service.settings.token:
         _declare_token(app)

@@ -30,7 +30,9 @@ class Settings(Section):
     work_seconds: float = option(3600, "The longest that the work on one recording may take.", gt=0)
     drain_seconds: float = option(60, "How long accepted requests get to finish at shutdown.", ge=0)
     max_message_bytes: int = Field(1 << 20, gt=0)
-    token: str | None = Field(default_factory=lambda: os.environ.get("WHOWHEN_TOKEN"), repr=False)
+    token: str | None = Field(
+        default_factory=lambda: os.environ.get("WHOWHEN_TOKEN"), validate_default=True, repr=False
+    )
 
     @field_validator("token")
     @classmethod

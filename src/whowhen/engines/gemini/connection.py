@@ -29,7 +29,9 @@ class Connection:
     def __init__(self, url: str, key: str, deadline: Deadline) -> None:
         self._key, self._deadline = key, deadline
         # The SDK's own timeout only frees a thread that the deadline has given up on.
-        http = {"base_url": url, "timeout": round(1000 * (deadline.seconds + _DELETE_SECONDS))}
+        timeout = round(1000 * (deadline.seconds + _DELETE_SECONDS))
+        # Aliases such as gemini-flash-latest exist only in this version of the API.
+        http = {"base_url": url, "api_version": "v1beta", "timeout": timeout}
         self._client = genai.Client(vertexai=False, api_key=key, http_options=http)
         self._uploads: dict[str, threading.Event] = {}
         self._file: Any = None

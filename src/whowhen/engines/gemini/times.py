@@ -39,7 +39,7 @@ def _m_ss(number: float) -> float:
     return _sixty(number // 1, round(number % 1 * 100, 4))
 
 
-_PLAIN, _M_SS, _DECIMAL = "seconds", "M.SS", "decimal minutes"
+_PLAIN, _M_SS, _DECIMAL, _FRACTION = "seconds", "M.SS", "decimal minutes", "MM:SS:fraction"
 # How each reading takes a bare number, and a time with colons.
 _READINGS: dict[str, tuple[Callable[[float], float], Callable[[str], float]]] = {
     _PLAIN: (float, _clock),
@@ -47,7 +47,7 @@ _READINGS: dict[str, tuple[Callable[[float], float], Callable[[str], float]]] = 
     "MMSS": (lambda number: _sixty(*divmod(number, 100)), _clock),
     "HMMSS": (lambda number: _sixty(_sixty(*divmod(number // 100, 100)), number % 100), _clock),
     _DECIMAL: (lambda number: 60 * number, _clock),
-    "MM:SS:fraction": (float, _clock_with_fraction),
+    _FRACTION: (float, _clock_with_fraction),
 }
 
 
@@ -72,6 +72,9 @@ def read_times(times: Sequence[str], duration: float, audible_until: float) -> t
         fits = any(abs(seconds.max() - end) <= _FIT * end + 1 for end in ends)
         if fits and not any(np.allclose(seconds, other, rtol=0) for other in fitting.values()):
             fitting[name] = seconds
+    if _PLAIN in fitting:
+        # H:MM:SS is what was asked for.
+        fitting.pop(_FRACTION, None)
     if fitting.keys() == {_M_SS, _DECIMAL}:
         fitting = {name: fitting[name] for name in _minutes_or_clock(fitting, ends)}
     last = times[int(np.nan_to_num(readings[_PLAIN], nan=math.inf).argmax())]

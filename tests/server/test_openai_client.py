@@ -1,0 +1,127 @@
+"""`/v1/audio/transcriptions`, through OpenAI's own client, with whisper-tiny."""
+
+import base64
+import io
+
+import numpy as np
+import openai
+import pytest
+from openai.types.audio import TranscriptionDiarized
+from recordings import voice
+from serving import running
+from whisper_files import obtain_whisper
+
+from whowhen.audio import RATE
+from whowhen.audio.encode import encode
+from whowhen.transcripts import SpokenWord, Transcript
+
+MODEL = "gpt-4o-transcribe-diarize"
+
+
+def wav(*parts):
+    encode(file := io.BytesIO(), np.concatenate(parts), "wav", "pcm_s16le")
+    return file.getvalue()
+
+
+def data_url(content):
+    return "data:audio/wav;base64," + base64.b64encode(content).decode()
+
+
+@pytest.fixture(scope="module")
+def call():
+    return "call.wav", wav(voice("john", 5), np.zeros(RATE, np.float32), voice("kristin", 5))
+
+
+@pytest.fixture(scope="module")
+def server(diarizer):
+    with running(diarizer, whisper_model=str(obtain_whisper()), token="sesame") as own:
+        yield own
+
+
+@pytest.fixture
+def client(server):
+    return openai.OpenAI(base_url=f"{server.url}/v1", api_key="sesame", max_retries=0)
+
+
+@pytest.fixture
+def quickly(server, monkeypatch):
+    """Fixed words in the recogniser's place, for tests of the answer's layout."""
+    words = (SpokenWord(1.0, 2.0, "Hello."), SpokenWord(7.0, 8.0, "Hi!"))
+    monkeypatch.setattr(
+        server.service, "recogniser", lambda audio, **_: Transcript(words, "call", 11.0, "en")
+    )
+
+
+def test_diarized_json_tells_who_said_what(client, call):
+    answer = client.audio.transcriptions.create(
+        model=MODEL, file=call, response_format="diarized_json", chunking_strategy="auto", language="en"
+    )
+    first, second = TranscriptionDiarized.model_validate(answer.to_dict()).segments
+    assert (first.speaker, second.speaker, answer.duration) == ("A", "B", 11)
+    assert first.end < 6.2 and second.start > 4.9
+    assert answer.text == f"{first.text} {second.text}"
+    assert len(answer.text.split()) > 15
+
+
+def test_known_speakers_get_their_names(client, call, quickly):
+    answer = client.audio.transcriptions.create(
+        model=MODEL,
+        file=call,
+        response_format="diarized_json",
+        chunking_strategy={"type": "server_vad", "threshold": 0.5},
+        known_speaker_names=["customer", "absent"],
+        known_speaker_references=[
+            data_url(wav(voice(name, 9)[5 * RATE :])) for name in ("kristin", "norman")
+        ],
+    )
+    assert [segment.speaker for segment in answer.segments] == ["A", "customer"]
+
+
+def test_a_stream_has_the_segments_and_then_the_text(client, call, quickly):
+    events = list(
+        client.audio.transcriptions.create(
+            model=MODEL, file=call, response_format="diarized_json", stream=True
+        )
+    )
+    assert [(event.type.rpartition(".")[2], event.text) for event in events] == [
+        ("segment", "Hello."),
+        ("segment", "Hi!"),
+        ("done", "Hello. Hi!"),
+    ]
+
+
+def test_the_other_formats(client, call, quickly):
+    def create(**fields):
+        return client.audio.transcriptions.create(model="whisper-1", file=call, **fields)
+
+    assert create(temperature=0).text == create(response_format="text").strip() == "Hello. Hi!"
+    assert "00:00:07,000 --> " in create(response_format="srt")
+    timed = create(response_format="verbose_json", timestamp_granularities=["word"])
+    assert [(word.word, word.start) for word in timed.words] == [("Hello.", 1), ("Hi!", 7)]
+    assert [model.id for model in client.models.list()] == ["whowhen-neural"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"known_speaker_names": ["agent"]}, "one of known_speaker_references"),
+        (
+            {"known_speaker_names": ["a"], "known_speaker_references": ["http://127.0.0.1:9/a.wav"]},
+            "is not like",
+        ),
+        (
+            {"known_speaker_names": ["a"], "known_speaker_references": [data_url(b"junk")]},
+            "reference 1: is not",
+        ),
+        ({"response_format": "text", "language": "xx"}, "no language 'xx'"),
+        ({"response_format": "xml"}, "response_format"),
+        ({"extra_headers": {"Authorization": "Bearer wrong"}}, "token"),
+    ],
+)
+def test_errors_come_as_the_client_reads_them(client, call, fields, cause):
+    with pytest.raises(openai.APIStatusError) as caught:
+        client.audio.transcriptions.create(
+            model=MODEL, file=call, **{"response_format": "diarized_json"} | fields
+        )
+    assert caught.value.type == "invalid_request_error"
+    assert cause in caught.value.body["message"]
