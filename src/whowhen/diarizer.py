@@ -149,7 +149,7 @@ class Diarizer:
         `progress` gets the share that is done, from 0 to 1; an exception from it cancels the call.
         `known` takes the place of the diarizer's own known voices, and of its library.
         """
-        changed = self._cheaply_changed(options)
+        changed = self.cheaply_changed(options)
         opened = open_audio(audio, sample_rate, self.options.track)
         regions = speech_regions(speech, opened)
         source = Path(audio) if isinstance(audio, str | os.PathLike) and Path(audio).is_file() else opened
@@ -183,21 +183,21 @@ class Diarizer:
         """The costly half of a call. Only an engine that sends the audio away needs the hints this early."""
         opened = open_audio(audio, sample_rate, self.options.track)
         regions = speech_regions(speech, opened)
-        engine = hinted(self.engine, self._cheaply_changed(options))
+        engine = hinted(self.engine, self.cheaply_changed(options))
         with one_blas_thread():
             findings = engine.analyse(opened, regions, _rising_share(progress, opened.expected_duration))
         return Analysis(findings, opened.name, opened.duration or 0.0, tuple(opened.notes), opened.complete)
 
     def assign(self, analysis: Analysis, *, known: KnownLike | None = None, **changes: Any) -> Diarization:
         """The cheap half of a call, with any options that need no new analysis. It links nothing."""
-        options = self._cheaply_changed(changes)
+        options = self.cheaply_changed(changes)
         voices = self._voices() if known is None else self.enrol(known)
         result = self._anonymous(analysis, options, voices)
         return voices.named(result, options.speaker_range[0]) if voices else result
 
     def linked(self, analysis: Analysis, source: Audio | Path, settings: str, **changes: Any) -> int:
         """Add a recording to the library, and give its result's number there."""
-        options, library = self._cheaply_changed(changes), self.library
+        options, library = self.cheaply_changed(changes), self.library
         if library is None:
             raise UsageError("this diarizer has no library: make it with known=FOLDER, link=True")
         with library.locked():
@@ -236,7 +236,8 @@ class Diarizer:
             complete=analysis.complete,
         )
 
-    def _cheaply_changed(self, changes: Mapping[str, Any]) -> Options:
+    def cheaply_changed(self, changes: Mapping[str, Any]) -> Options:
+        """Its options with changes, which must need no new analysis."""
         options = self.options.changed(changes)
         if changes and (costly := dict(options.costly().items() - self.options.costly().items())):
             raise UsageError(f"{min(costly)} changes the analysis, so it needs a new Diarizer")

@@ -5,7 +5,7 @@ import sys
 from whowhen.cli.console import print_utf8, printable
 from whowhen.formats import render
 from whowhen.timeline import clock
-from whowhen.turns import Diarization
+from whowhen.turns import Diarization, Turn
 
 
 def print_result(result: Diarization, format_name: str | None, voices: bool) -> None:
@@ -16,14 +16,20 @@ def print_result(result: Diarization, format_name: str | None, voices: bool) -> 
         print_utf8(render(result, format_name or "rttm", voices))
 
 
+def table_heading(width: int = 12) -> str:
+    return f"{'start':>10} {'end':>10}  {'speaker':{width}}confidence"
+
+
+def table_row(turn: Turn, width: int = 12) -> str:
+    sure = "" if turn.confidence is None else f"{turn.confidence:.2f}"
+    return f"{clock(turn.start, 2):>10} {clock(turn.end, 2):>10}  {printable(turn.speaker):{width}}{sure}"
+
+
 def _table(result: Diarization) -> str:
     if not result.turns:
         return f"No speech in {printable(result.name)}."
     width = max(10, *(len(printable(speaker)) for speaker in result.speakers)) + 2
-    lines = [f"{'start':>10} {'end':>10}  {'speaker':{width}}confidence"]
-    for start, end, speaker, confidence in result:
-        sure = "" if confidence is None else f"{confidence:.2f}"
-        lines.append(f"{clock(start, 2):>10} {clock(end, 2):>10}  {printable(speaker):{width}}{sure}")
+    lines = [table_heading(width), *(table_row(turn, width) for turn in result)]
     totals = result.totals
     shares = (
         f"{printable(who):{width}}{clock(talk):>8} {talk / sum(totals.values()):4.0%}"
