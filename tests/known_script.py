@@ -41,8 +41,8 @@ SCRIPT = (
 )
 
 
-def performed(voices, lines=len(SCRIPT), pauses=(0.2, 0.8), seed=0):
-    """The script's first `lines`. Its four parts share the `voices`; a negative pause cuts in."""
+def performed(voices, lines=None, pauses=(0.2, 0.8), seed=0):
+    """The script, or its first `lines`. Its four parts share the `voices`; a negative pause cuts in."""
     random = np.random.default_rng(seed)
     script = [(voices[part % len(voices)], text, random.uniform(*pauses)) for part, text in SCRIPT[:lines]]
     return perform(script, {voice: f"piper:{voice}" for voice in voices})

@@ -1,4 +1,4 @@
-import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -37,7 +37,7 @@ def sound(tmp_path, monkeypatch):
 
 
 def listed(folder):
-    return sorted(name for name in os.listdir(folder) if name != ".whowhen")
+    return sorted(path.name for path in Path(folder).iterdir() if path.name != ".whowhen")
 
 
 @pytest.mark.parametrize("format_name", ["wav", "flac"])

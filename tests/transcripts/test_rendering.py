@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import av
@@ -118,4 +119,4 @@ def test_cues_are_short_in_order_and_lose_no_word(lines):
     assert [word for cue in found for word in cue.words] == list(transcript.words)
     assert all(len(cue.text) <= 84 and 0 < cue.end - cue.start <= 7.001 for cue in found)
     assert all(word.speaker == cue.speaker for cue in found for word in cue.words)
-    assert all(cue.end <= later.start for cue, later in zip(found, found[1:], strict=False))
+    assert all(cue.end <= later.start for cue, later in pairwise(found))

@@ -77,7 +77,8 @@ def test_a_correction_regenerates_every_format_with_no_network(here, cli, tiny, 
     assert first.returncode == 0
     assert "SPEAKER_01: The soil was frozen" in (here / "out/talk.srt").read_text()
     forbid_networks()
-    assert "up to date" in cli("transcribe", "talk.wav", "-o", "out", *formats).stderr
+    again = cli("transcribe", "talk.wav", "-o", "out", *formats)
+    assert "up to date" in again.stderr and "words taken from an earlier run" in again.stderr
     whowhen.write(whowhen.read("out/talk.json").renamed({"SPEAKER_01": "Bo"}), "out/talk.json")
     correction = (here / "out/talk.json").read_bytes()
     assert cli("transcribe", "talk.wav", "-o", "out", *formats).returncode == 0
@@ -115,7 +116,7 @@ def test_models_that_cannot_be_had(tiny, tmp_path, monkeypatch):
 
 def test_printing_leaves_no_file(run, here):
     assert run().stdout == NUMBERED
-    assert sorted(os.listdir(here)) == ["talk.wav", "words.srt"]
+    assert sorted(path.name for path in here.iterdir()) == ["talk.wav", "words.srt"]
 
 
 @pytest.mark.parametrize("format_name", ["rttm", "json", "audacity"])
@@ -214,7 +215,11 @@ def test_nobody_elses_file_is_replaced(run, cli, here):
 
 def test_one_named_file_is_all_that_appears(run, here):
     assert run("-o", "out/said.json").returncode == run("-o", "out/a.diarized.json").returncode == 0
-    assert sorted(os.listdir(here / "out")) == [".whowhen", "a.diarized.json", "said.json"]
+    assert sorted(path.name for path in (here / "out").iterdir()) == [
+        ".whowhen",
+        "a.diarized.json",
+        "said.json",
+    ]
     assert load_words("out/said.json").speakers == ("SPEAKER_00", "SPEAKER_01")
     assert json.loads((here / "out/a.diarized.json").read_text())["segments"][1]["speaker"] == "B"
 

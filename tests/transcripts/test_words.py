@@ -5,7 +5,15 @@ import pytest
 from whowhen.errors import InputError
 from whowhen.transcripts import load_words, read_words
 
-SRT = "1\n00:00:01,000 --> 00:00:03,000\nWho mends\n<i>the fence?</i>\n\n2\n00:00:03,500 --> 00:00:05,000\nI do.\n"
+SRT = """1
+00:00:01,000 --> 00:00:03,000
+Who mends
+<i>the fence?</i>
+
+2
+00:00:03,500 --> 00:00:05,000
+I do.
+"""
 VTT = """WEBVTT - a title
 
 NOTE a comment
@@ -74,6 +82,7 @@ FILES = {
     "srt with no empty rows": SRT.replace("\n\n", "\n"),
     "srt with doubled rows": SRT.replace("\n", "\n\n"),
     "srt with dashes": "1\n0:00:01,000 --> 0:00:05,000\n{\\an8}- Who mends the fence?\n- I do.",
+    "srt with labels": SRT.replace("Who", "[SPEAKER_00]: Who").replace("I do", "SPEAKER_01: I do"),
     "vtt": VTT,
     "vtt that rolls": ROLLING,
 }

@@ -88,9 +88,8 @@ class Results:
 
     def _persons(self, job: Job, audio: Audio, path: Path, result: Diarization, *notes: str) -> Found:
         check_length(audio, path, result.duration, max((turn.end for turn in result), default=0.0))
-        if token(job.place.name).casefold() not in {
-            token(own).casefold() for own in (result.name, path.stem)
-        }:
+        names = {token(name).casefold() for name in (result.name, path.stem)}
+        if token(job.place.name).casefold() not in names:
             notes += (f"{path} is about a recording called {result.name!r}; is it this one's?",)
         if unused := {key: value for key, value in self._asked.items() if key not in _SHAPING | {"track"}}:
             notes += (f"{_listed(unused)} cannot change the turns in {path}",)

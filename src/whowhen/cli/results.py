@@ -25,5 +25,5 @@ Force = Annotated[bool, typer.Option("--force", help="Replace outputs that you w
 def finish(outcomes: Sequence[Outcome]) -> int:
     """Say what needed no change, and give the exit status."""
     if skipped := sum(outcome.skipped for outcome in outcomes):
-        notice(f"{skipped} of {len(outcomes)} were up to date; --redo runs the networks again")
+        notice(f"{skipped} of {len(outcomes)} were up to date")
     return 0 if all(outcome.ok for outcome in outcomes) else 1

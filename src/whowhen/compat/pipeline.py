@@ -84,8 +84,8 @@ class Pipeline:
 
     def to(self, device: Any) -> Self:
         """A GPU that torch can use may be of no use to ONNX Runtime, so only "cpu" is binding."""
-        chosen = "cpu" if str(device).startswith("cpu") else "auto"
-        self.diarizer = Diarizer(**{"device": chosen} | self._options)
+        chosen: dict[str, Any] = {"device": "cpu" if str(device).startswith("cpu") else "auto"}
+        self.diarizer = Diarizer(**chosen | self._options)
         return self
 
     def cuda(self, device: Any = None) -> Self:

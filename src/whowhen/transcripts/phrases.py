@@ -10,7 +10,7 @@ from whowhen.transcripts.transcript import SEGMENT_BREAK, SpokenWord
 
 # Text with no spaces is parted at its punctuation, so that a speaker can change there.
 _PART = re.compile(r"(\s*)(\S+?(?:[。？！，、]+[」』）”]*|(?!\S)))")
-_PUNCTUATION = re.compile(r"([^\w\s]*)(\s*)([^\w]*)")
+_PUNCTUATION = re.compile(r"([^\w\s]*+)(\s*+)(\W*+)")
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f]")
 # Characters of a phrase's text that may lie between two of its words.
 _REACH = 40
@@ -34,6 +34,10 @@ class Phrase(NamedTuple):
     """The same words, perhaps with the spaces and punctuation that the pieces lack."""
     start: float | None = None
     end: float | None = None
+
+    @property
+    def timed(self) -> bool:
+        return self.start is not None or any(piece.start is not None for piece in self.pieces)
 
 
 class Heard(NamedTuple):
@@ -80,7 +84,7 @@ def interleaved(channels: Sequence[Sequence[Piece]]) -> list[Phrase]:
 def _respelled(pieces: Iterable[Piece], text: str, spaced: bool) -> list[_Draft]:
     """Take spaces and punctuation from `text`, wherever the pieces can be followed in it."""
     drafts: list[_Draft] = []
-    place, reach = 0, _REACH
+    text, place, reach = _CONTROL.sub("", text), 0, _REACH
     for start, end, raw in pieces:
         if not (word := _CONTROL.sub("", raw).strip()):
             continue

@@ -42,7 +42,10 @@ class _Reader:
             )
         elif "chunks" in document:  # Transformers
             yield from _grouped(
-                [self._piece(*item["timestamp"], item["text"]) for item in document["chunks"]]
+                [
+                    self._piece(item["timestamp"][0], item["timestamp"][1], item["text"])
+                    for item in document["chunks"]
+                ]
             )
         elif "results" in document:
             channels = [channel["alternatives"][0] for channel in document["results"]["channels"]]

@@ -12,7 +12,8 @@ _INNER_TIME = re.compile(r"<((?:\d{1,4}:)?[0-5]\d:[0-5]\d\.\d{3})>")
 _TAG = re.compile(r"</?(?:[bcisuv]|font|lang|ruby|rt)(?:[. ][^<>]{0,200})?>", re.IGNORECASE)
 _SRT_STYLE = re.compile(r"\{\\[^{}\n]{0,200}\}")
 _VOICE = re.compile(r"<v(?:\.\S{0,200})? ([^<>]{1,200})>(?:\1: )?")
-_DASH = re.compile(r"^[-–]\s*(?!\d)")
+# A dialogue's dash, or the label that WhisperX or whowhen gave. A name and a colon might be speech.
+_NEW_SPEAKER = re.compile(r"^(?:[-–](?!\d)|\[?SPEAKER_\d+\]?:)\s*")
 
 
 def looks_like_subtitles(text: str) -> bool:
@@ -32,9 +33,9 @@ def parse(text: str, path: Path) -> list[Phrase]:
         speeches: list[str] = []
         for row in rows:
             words = _TAG.sub("", _VOICE.sub("", row)).strip()
-            if not speeches or _DASH.match(words) or _VOICE.match(row):
+            if not speeches or _NEW_SPEAKER.match(words) or _VOICE.match(row):
                 speeches.append("")
-            speeches[-1] += " " + _DASH.sub("", words)
+            speeches[-1] += " " + _NEW_SPEAKER.sub("", words)
         for number, speech in enumerate(speeches, 1):
             parts = _INNER_TIME.split(speech)
             inner = [seconds(time, "time") for time in parts[1::2]]

@@ -25,6 +25,7 @@ from whowhen.transcripts.words import WORD_SUFFIXES, load_words
 
 PathLike = str | os.PathLike[str]
 _DIARIZING_SHARE = 0.1
+_OTHER_WORDS = "words taken from an earlier run with --model, --language or --words; name one to change them"
 
 
 def transcribe(
@@ -126,11 +127,12 @@ class _Transcriber:
         self._recogniser = recogniser or Recogniser(threads=options.threads, device=options.device)
 
     def __call__(self, job: Job, audio: Audio, report: OnProgress) -> tuple[Transcript, Found]:
-        words: Transcript | None
-        if path := self._given and words_file(self._given, job):
-            words = load_words(path, job.place.name, by_name=bool(self._given and self._given.shared))
-        else:
-            words = None if self._redo else stored_words(job, self._track, self._identity)
+        path = words = None
+        if self._given:
+            path = words_file(self._given, job)
+            words = load_words(path, job.place.name, by_name=self._given.shared)
+        elif not self._redo:
+            words = stored_words(job, self._track, self._identity)
         if words is None:
             self._recogniser.load()
         first = _DIARIZING_SHARE if words is None else 1.0
@@ -142,6 +144,8 @@ class _Transcriber:
         elif path:
             words = replace(words, notes=(*words.notes, *check_fit(words, found.result, audio, path)))
             keep_words(job, words, self._track, None)
+        elif not self._identity and words != stored_words(job, self._track, self._recogniser.identity):
+            found = found._replace(notes=(*found.notes, _OTHER_WORDS))
         length = audio.duration or audio.expected_duration
         return attribute(replace(words, duration=words.duration or length), found.result), found
 

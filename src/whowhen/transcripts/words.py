@@ -45,9 +45,7 @@ def load_words(path: str | os.PathLike[str], name: str = "", by_name: bool = Fal
     if isinstance(content := _read(Path(path), name, by_name), Transcript):
         return content
     words, estimated = spoken_words(content.phrases)
-    if words and not any(
-        item.start is not None for phrase in content.phrases for item in (phrase, *phrase.pieces)
-    ):
+    if words and not any(phrase.timed for phrase in content.phrases):
         raise InputError(f"{path}: has text but no times; for OpenAI, ask for verbose_json")
     notes = ("most words have no times of their own, so speakers may change a word early or late",)
     return Transcript(
