@@ -56,6 +56,8 @@ class OpenVino:
         import openvino
 
         self._core = openvino.Core()
+        # Its first call fills a table under a lock of its own; two threads at once can deadlock on the GIL.
+        openvino.Type.f32.to_dtype()
         abilities = self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         # OpenVINO also lists bf16 where it can only imitate it, slowly; its own default shows the difference.
         native = self._core.get_property("CPU", "INFERENCE_PRECISION_HINT") == openvino.Type.bf16
