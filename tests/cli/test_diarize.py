@@ -56,7 +56,8 @@ def test_a_terminal_gets_a_table_and_a_progress_bar():
 
 def test_every_format_with_subfolders_mirrored(cli, folder, tmp_path):
     done = cli("diarize", folder, "-o", tmp_path / "out", "--format", ",".join(SUFFIXES))
-    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (0, "", 1)
+    assert "finished 2, skipped 0, failed 0; 0:" in done.stderr
     stems = ("a", "deep/my call.v2")
     assert written(tmp_path / "out") == sorted(
         stem + suffix for stem in stems for suffix in SUFFIXES.values()
@@ -69,6 +70,17 @@ def test_every_format_with_subfolders_mirrored(cli, folder, tmp_path):
 def test_one_named_file_with_voices(cli, folder, tmp_path):
     assert cli("diarize", folder / "a.wav", "-o", tmp_path / "result.json", "--voices").returncode == 0
     assert whowhen.read(tmp_path / "result.json").voices["SPEAKER_01"].shape == (192,)
+
+
+def test_plots_go_beside_the_results_and_replace_no_other_picture(cli, folder, tmp_path, monkeypatch):
+    assert cli("diarize", "--plot", folder, "-o", tmp_path / "out").returncode == 0
+    assert (tmp_path / "out/deep/my call.v2.png").read_bytes().startswith(b"\x89PNG")
+    monkeypatch.chdir(tmp_path)
+    done = cli("diarize", folder / "a.wav", "--plot", "SVG")
+    assert done.stdout == Path("out/a.rttm").read_text() and "SPEAKER_01" in Path("a.svg").read_text()
+    Path("cover.svg").write_text("art")
+    done = cli("diarize", folder / "a.wav", "--plot", "cover.svg")
+    assert (done.returncode, done.stdout, Path("cover.svg").read_text()) == (1, "", "art")
 
 
 def test_a_rerun_skips_until_audio_options_or_formats_change(folder, tmp_path, diarizer):
@@ -165,6 +177,14 @@ def test_speech_regions_from_one_file_or_a_folder(cli, folder, tmp_path):
         "a.wav --preset slow",
         "a.wav --set neural.treshold=1",
         "a.wav --no-such-flag",
+        "a.wav --link",
+        "a.wav --known nowhere",
+        "a.wav --known nowhere --link --known-threshold 2",
+        "--rename a=b",
+        "--known nowhere --rename a=b",
+        "a.wav --ray auto",
+        "a.wav b.wav -o out --plot one.png",
+        "a.wav -o out --plot pdf",
     ],
 )
 def test_wrong_usage_is_one_line_and_status_2(cli, arguments):

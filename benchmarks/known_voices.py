@@ -1,0 +1,134 @@
+"""How well known voices are named, and how steady a library's labels are.
+
+    python benchmarks/known_voices.py [trials] [episodes] [--voice-model MODEL] [--voices train] [--seed N]
+
+A trial is a conversation of 2 to 5 people, each enrolled with 10 s of clips that it does not use, beside 20
+who are absent. In every second trial, one of the speakers is not enrolled. A show has 100 episodes with the
+same two hosts and 1 to 3 guests, linked into an empty library. A person's label is the one that most of their
+speech got.
+"""
+
+import argparse
+import logging
+import tempfile
+import time
+from collections import Counter, defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from measuring import prepare
+
+import whowhen
+from whowhen.audio import RATE, open_audio
+from whowhen.intervals import intersection
+from whowhen.synthesis.mixer import Style, converse
+from whowhen.synthesis.voices import Clip, find_voices, read_clip
+
+ENROLLED = 10 * RATE
+ABSENT = 20
+SECONDS_EACH = 13
+People = dict[str, list[Clip]]
+
+
+def read_people(folder: Path, random: np.random.Generator) -> People:
+    """Everybody with several clips, which are shuffled."""
+    voices = [voice for voice in find_voices(folder) if len(voice.clips) >= 4]
+    clips = {voice.name: [read_clip(path) for path in random.permutation(voice.clips)] for voice in voices}
+    return {name: [clip for clip in own if len(clip.speech)] for name, own in clips.items()}
+
+
+def shared_seconds(reference: whowhen.Diarization, result: whowhen.Diarization) -> dict[str, Counter]:
+    """For each person, the seconds of their speech under each label."""
+    labels = result.spans()
+    return {
+        person: Counter(
+            {label: np.diff(intersection(own, spans)[0]).sum() for label, spans in labels.items()}
+        )
+        for person, own in reference.spans().items()
+    }
+
+
+def trials(people: People, diarizer: whowhen.Diarizer, count: int, random: np.random.Generator) -> None:
+    enrolment, unused = {}, {}
+    for name, clips in people.items():
+        needed = np.searchsorted(np.cumsum([len(clip.samples) for clip in clips]), ENROLLED) + 1
+        if len(clips) - needed >= 2:
+            samples = np.concatenate([clip.samples for clip in clips[:needed]])[:ENROLLED]
+            enrolment[name], unused[name] = open_audio(samples, RATE), clips[needed:]
+    everybody, tally = diarizer.enrol(enrolment), Counter()
+    for trial in range(count):
+        order = random.permutation(list(unused)).tolist()
+        present = order[: random.integers(2, 6)]
+        enrolled = order[trial % 2 : len(present) + ABSENT]
+        known = replace(everybody, prints=tuple(own for own in everybody.prints if own.name in enrolled))
+        style = Style(seconds=SECONDS_EACH * len(present), repeat=False)
+        talk = converse({name: unused[name] for name in present}, random.integers(1 << 31), style)
+        result = diarizer(talk.samples(), sample_rate=RATE, known=known)
+        for person, seconds in shared_seconds(talk.reference(), result).items():
+            label = seconds.most_common(1)[0][0]
+            verdict = "right" if label == person else "wrong" if label in enrolled else "anonymous"
+            tally["enrolled" if person in enrolled else "not enrolled", verdict] += 1
+        tally["absent"] += len(set(result.speakers) & set(enrolled) - set(present))
+    print(f"{count} trials among {len(unused)} people")
+    for kind in ("enrolled", "not enrolled"):
+        counts = {verdict: tally[kind, verdict] for verdict in ("right", "anonymous", "wrong")}
+        total = sum(counts.values())
+        print(f"  {total} {kind}:", ", ".join(f"{key} {n} ({n / total:.1%})" for key, n in counts.items()))
+    print(f"  absent people who appear: {tally['absent']} of {count * ABSENT}")
+
+
+def show(people: People, diarizer: whowhen.Diarizer, count: int, random: np.random.Generator) -> None:
+    talkative = [name for name, clips in people.items() if sum(len(c.samples) for c in clips) > 3 * ENROLLED]
+    hosts = random.choice(talkative, 2, replace=False).tolist()
+    guests = [name for name in people if name not in hosts]
+    labels, seconds, linking = defaultdict(Counter), defaultdict(Counter), 0.0
+    for episode in range(count):
+        present = hosts + random.choice(guests, random.integers(1, 4), replace=False).tolist()
+        style = Style(seconds=SECONDS_EACH * len(present) + 10, repeat=False)
+        talk = converse({name: people[name] for name in present}, random.integers(1 << 31), style)
+        audio = open_audio(talk.samples(), RATE)
+        analysis, began = diarizer.analyse(audio), time.process_time()
+        result = diarizer.library.result(diarizer.linked(analysis, audio, str(episode)))
+        linking = time.process_time() - began
+        for person, own in shared_seconds(talk.reference(), result).items():
+            labels[person][own.most_common(1)[0][0]] += 1
+            seconds[person] += own
+    print(f"{count} episodes; the last took {linking * 1000:.0f} ms of CPU after its analysis")
+    for host in hosts:
+        label = labels[host].most_common(1)[0][0]
+        taken = sum(own[label] for person, own in labels.items() if person != host)
+        share = seconds[host][label] / seconds[host].total()
+        print(f"  host: {dict(labels[host])}; {share:.1%} of their speech; {taken} guests got that label")
+    linked = {guest: Counter({k: n for k, n in labels[guest].items() if "VOICE" in k}) for guest in guests}
+    usual = sum(max(own.values(), default=0) for own in linked.values())
+    owners = Counter(own.most_common(1)[0][0] for own in linked.values() if own)
+    print(
+        f"  guests: {usual} of {sum(labels[guest].total() for guest in guests)} appearances have the guest's "
+        f"usual label; {sum(n - 1 for n in owners.values())} of {owners.total()} guests share theirs"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("parts", nargs="*", default=["trials", "episodes"])
+    parser.add_argument("--voice-model", default="campplus")
+    parser.add_argument("--voices", default="test", help="the folder under voices/")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--trials", type=int, default=200)
+    parser.add_argument("--episodes", type=int, default=100)
+    parser.add_argument("--threads", type=int)
+    asked = parser.parse_args()
+    logging.getLogger("whowhen").setLevel(logging.ERROR)
+    people = read_people(prepare() / "voices" / asked.voices, np.random.default_rng(asked.seed))
+    options = {"voice_model": asked.voice_model, "threads": asked.threads}
+    if "trials" in asked.parts:
+        trials(people, whowhen.Diarizer(**options), asked.trials, np.random.default_rng([asked.seed, 1]))
+    if "episodes" in asked.parts:
+        with tempfile.TemporaryDirectory() as library:
+            diarizer = whowhen.Diarizer(known=library, link=True, **options)
+            show(people, diarizer, asked.episodes, np.random.default_rng([asked.seed, 2]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,189 @@
+"""`--link` and `--rename`: a library that grows."""
+
+import csv
+import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import whowhen
+from whowhen.batch import rename_voices
+from whowhen.errors import InputError, UsageError
+from whowhen.report.plot import render_plot
+from whowhen.voices.library import Library
+
+CASTS = {"1": ["john", "kristin"], "2": ["norman", "john"], "3": ["kristin", "norman"]}
+
+
+def link(sources="in", **keywords):
+    diarizer = whowhen.Diarizer(known="people", link=True)
+    keywords = {"formats": ["json", "vtt"], "plot": "svg", "draw": render_plot} | keywords
+    return whowhen.diarize_files(sources, "out", diarizer, **keywords)
+
+
+def table():
+    with Path("people/appearances.csv").open(encoding="utf-8") as file:
+        return [(row["speaker"], row["recording"]) for row in csv.DictReader(file)]
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
+
+
+@pytest.fixture(scope="module")
+def linked(models, tmp_path_factory, episode, clip_of, labels_of):
+    """Three episodes in a library that had Kristin's clip, and each person's labels."""
+    folder, labels = tmp_path_factory.mktemp("linked"), {}
+    references = {name: episode(cast, folder / "in" / f"{name}.wav") for name, cast in CASTS.items()}
+    clip_of("kristin", folder / "people" / "Kristin.wav")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        assert all(outcome.ok for outcome in link())
+    for name, reference in references.items():
+        for person, label in labels_of(reference, whowhen.read(folder / "out" / f"{name}.json")).items():
+            labels.setdefault(person, set()).add(label)
+    return folder, labels
+
+
+@pytest.fixture
+def labels(linked, tmp_path, monkeypatch):
+    """Work in a copy of all that, which also shows that it can be moved. Gives each person's label."""
+    monkeypatch.chdir(shutil.copytree(linked[0], tmp_path / "show"))
+    return {person: min(own) for person, own in linked[1].items()}
+
+
+@pytest.fixture
+def no_network(monkeypatch):
+    monkeypatch.setattr(whowhen.Diarizer, "analyse", lambda *_, **__: pytest.fail("a recording was diarized"))
+
+
+def test_everybody_has_one_label_and_the_table_says_where(linked, labels):
+    assert linked[1] == {"kristin": {"Kristin"}, "john": {"VOICE_002"}, "norman": {"VOICE_003"}}
+    assert table() == sorted((labels[person], name) for name, cast in CASTS.items() for person in cast)
+
+
+def test_a_new_episode_joins_and_the_rest_stay(labels, episode):
+    before = contents("out")
+    episode(["ljspeech", "john"], Path("in/0.wav"))
+    assert [outcome.skipped for outcome in link()] == [False, True, True, True]
+    assert set(whowhen.read("out/0.json").speakers) == {labels["john"], "VOICE_004"}
+    assert before.items() <= contents("out").items() and len(table()) == 8
+
+
+def test_one_rename_reaches_every_file_without_audio_or_models(cli, labels, monkeypatch):
+    clip, before = Path("people/Kristin.wav").read_bytes(), whowhen.read("out/1.json")
+    shutil.move("in", "elsewhere")
+    with monkeypatch.context() as patch:
+        patch.setattr(whowhen.Diarizer, "__init__", pytest.fail)
+        done = cli("diarize", "--known", "people", "--rename", "voice_002==Jo <b>", "--rename", "Kristin=K/ü")
+    assert done.returncode == 0 and "rewritten: 9" in done.stderr
+    assert whowhen.read("out/1.json") == before.renamed({"VOICE_002": "=Jo <b>", "Kristin": "K/ü"})
+    assert all("=Jo &lt;b&gt;" in Path(f"out/2.{suffix}").read_text() for suffix in ("vtt", "svg"))
+    assert ("'=Jo <b>", "2") in table() and Path("people/Kristin.wav").read_bytes() == clip
+    assert all(outcome.skipped for outcome in link("elsewhere")) and len(table()) == 6
+    assert set(whowhen.diarize("elsewhere/1.wav", known="people").speakers) == {"=Jo <b>", "K/ü"}
+
+
+def test_a_rename_merges_swaps_and_spares_what_people_edited(labels):
+    rename_voices("people", {"VOICE_002": "VOICE_003", "VOICE_003": "VOICE_002"}, draw=render_plot)
+    assert ("VOICE_003", "1") in table() and ("VOICE_002", "3") in table()
+    Path("out/2.vtt").write_text("corrected")
+    Path("people/appearances.csv").write_text("my notes")
+    outcomes = rename_voices("people", {"VOICE_002": "VOICE_003"})
+    failed = {Path(outcome.source).name: outcome.error for outcome in outcomes if outcome.error}
+    assert sorted(failed) == ["2.svg", "2.vtt", "3.svg"] and "was edited" in failed["2.vtt"]
+    assert whowhen.read("out/2.json").speakers == ("VOICE_003",) and table().count(("VOICE_003", "2")) == 1
+    assert Path("out/2.vtt").read_text() == "corrected"
+    assert Path("people/appearances-edited-1.csv").read_text() == "my notes"
+
+
+@pytest.mark.parametrize("names", [{"Kristen": "K"}, {"Kristin": " "}, {"Kristin": "SPEAKER_01"}])
+def test_a_wrong_rename_changes_nothing(labels, names):
+    before = table()
+    with pytest.raises(UsageError, match=r"try 'Kristin'|is no name"):
+        rename_voices("people", {"VOICE_002": "Jo"} | names)
+    assert [row[:2] for row in Library("people").appearances()] == before
+
+
+def test_a_new_or_renamed_clip_names_earlier_episodes_and_a_deleted_one_unnames_none(
+    labels, clip_of, no_network
+):
+    clip_of("john", Path("people/John.wav"))
+    Path("people/Kristin.wav").rename("people/Kris.wav")
+    assert link("in/3.wav")[0].skipped
+    assert set(whowhen.read("out/1.json").speakers) == {"John", "Kris"}
+    Path("people/John.wav").unlink()
+    link()
+    assert {name for name, _ in table()} == {"John", "Kris", "VOICE_003"}
+
+
+def test_a_new_edit_replaces_its_episode_and_a_copy_is_another(labels, episode):
+    episode(["kristin", "john"], Path("in/2.wav"), seed=1)
+    shutil.copy("in/3.wav", "in/4.wav")
+    link()
+    assert [name for name, recording in table() if recording in "24"].count("Kristin") == 2
+    assert ("VOICE_003", "2") not in table() and len(table()) == 8
+
+
+def test_another_model_a_later_version_and_damage_are_refused(cli, labels):
+    before = contents("people")
+    for flags in (["--link"], []):
+        done = cli("diarize", "in/1.wav", "--known", "people", "--voice-model", "compact", *flags)
+        assert done.returncode == 2 and "use --voice-model campplus" in done.stderr
+    assert cli("diarize", "people/Kristin.wav", "--known", "people", "--link").returncode == 2
+    assert contents("people") == before
+    with closing(sqlite3.connect("people/voiceprints.sqlite")) as database:
+        database.execute("PRAGMA user_version = 2")
+    with pytest.raises(InputError, match="has version 2"):
+        Library("people")
+    Path("people/voiceprints.sqlite").write_text("damaged " * 100)
+    with pytest.raises(InputError, match="cannot be used as a speaker library"):
+        Library("people")
+
+
+def test_missing_files_come_from_the_library(labels, no_network):
+    before = contents("out")
+    shutil.rmtree("out")
+    link()
+    assert contents("out") == before
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs SIGKILL")
+def test_a_kill_in_mid_change_and_two_runs_at_once_end_like_one_calm_run(labels):
+    before, rows = contents("out"), table()
+    shutil.rmtree("out")
+    Path("people/voiceprints.sqlite").unlink()
+    Path("people/appearances.csv").unlink()
+    # Killed inside the second episode's transaction, after its people were added.
+    dying = """
+import os, sys, whowhen.cli, whowhen.voices.library as library
+compress, calls = library.zlib.compress, []
+def compress_or_die(content):
+    calls.append(content)
+    return compress(content) if len(calls) < 2 else os.kill(os.getpid(), 9)
+library.zlib = type(sys)("zlib")
+library.zlib.compress, library.zlib.decompress = compress_or_die, sys.modules["zlib"].decompress
+whowhen.cli.main()
+"""
+    words = [
+        "diarize",
+        "in",
+        "-o",
+        "out",
+        "--known",
+        "people",
+        "--link",
+        "--format",
+        "json,vtt",
+        "--plot=svg",
+    ]
+    assert subprocess.run([sys.executable, "-c", dying, *words]).returncode == -signal.SIGKILL
+    assert sorted(contents("out")) == ["1.json", "1.svg", "1.vtt"]
+    with subprocess.Popen([sys.executable, "-m", "whowhen", *words]) as other:
+        assert all(outcome.ok for outcome in link()) and other.wait() == 0
+    assert (contents("out"), table()) == (before, rows)

@@ -1,0 +1,91 @@
+"""Matching and labelling, on made-up vectors whose similarities can be read off."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from whowhen import Diarization, Turn
+from whowhen.algorithms.clustering import unit
+from whowhen.errors import UsageError
+from whowhen.turns import ModelId, Provenance
+from whowhen.voices import KnownVoices, Voiceprint
+from whowhen.voices.labels import with_names_from
+
+MODEL = ModelId("model", "1")
+AXES = np.eye(16, dtype=np.float32)
+
+
+def known(*names, vectors=AXES):
+    return KnownVoices(MODEL, 0.68, tuple(map(Voiceprint, names, vectors, [10.0] * len(names))))
+
+
+def near(axis, similarity, other=15):
+    return similarity * AXES[axis] + (1 - similarity**2) ** 0.5 * AXES[other]
+
+
+def result_of(*voices, seconds=20, model=MODEL):
+    labels = [f"SPEAKER_{n:02d}" for n in range(len(voices))]
+    turns = tuple(Turn(n * seconds, (n + 1) * seconds, label) for n, label in enumerate(labels))
+    made_by = Provenance("neural", {"voice": model})
+    return Diarization(turns, voices=dict(zip(labels, voices, strict=True)), made_by=made_by)
+
+
+def test_the_present_are_named_and_a_second_choice_is_never_taken():
+    between = unit(0.72 * AXES[0] + 0.69 * AXES[1])
+    named = known("Ana", "Ben", "Cy").named(result_of(AXES[0], between, near(2, 0.5)))
+    assert named.speakers == ("Ana", "SPEAKER_01", "SPEAKER_02")
+
+
+def test_a_split_speaker_becomes_one_with_a_mean_voice_unless_a_hint_forbids():
+    result = result_of(near(0, 0.95), near(0, 0.95, other=14))
+    named = known("Ana").named(result)
+    assert named.turns == (Turn(0, 40, "Ana"),)
+    np.testing.assert_allclose(named.voices["Ana"], unit(sum(result.voices.values())), atol=1e-6)
+    assert len(known("Ana").named(result, least=2).speakers) == 2
+
+
+def test_a_shared_channel_is_no_likeness():
+    """On one telephone line, everybody is rather like everybody."""
+    on_the_line = unit(0.72**0.5 * AXES[15] + 0.28**0.5 * AXES[:5])
+    callers = known("Ana", "Ben", "Cy", "Di", vectors=on_the_line)
+    assert callers.named(result_of(on_the_line[4], on_the_line[1])).speakers == ("SPEAKER_00", "Ben")
+
+
+def test_a_word_or_two_gets_no_name():
+    assert known("Ana").named(result_of(AXES[0], seconds=0.5)).speakers == ("SPEAKER_00",)
+
+
+def test_a_stranger_never_gets_the_label_that_a_clip_is_named_after():
+    named = known("SPEAKER_01", "SPEAKER_02").named(result_of(AXES[0], AXES[5], AXES[6]))
+    assert named.speakers == ("SPEAKER_01", "SPEAKER_03", "SPEAKER_04")
+
+
+def test_a_result_of_another_model_or_without_vectors_is_refused():
+    with pytest.raises(UsageError, match="voice model model"):
+        known("Ana").named(result_of(AXES[0], model=ModelId("other", "2")))
+    with pytest.raises(UsageError, match="no voice vectors"):
+        known("Ana").named(Diarization((Turn(0, 5, "x"),)))
+
+
+def test_two_known_voices_that_the_engine_merged_are_told_apart():
+    merged, apart = result_of(unit(AXES[0] + AXES[1])), result_of(AXES[0], AXES[1])
+    assert known("Ana", "Ben").told_apart(merged, 9, lambda count: apart) is apart
+    assert known("Ana", "Ben").told_apart(merged, 1, lambda count: apart) is merged
+    halves = result_of(near(0, 0.9), near(0, 0.8))
+    assert known("Ana", "Ben").told_apart(merged, 9, lambda count: halves) is merged
+
+
+def test_a_correction_keeps_its_turns_its_names_and_its_speakers():
+    corrected = Diarization((Turn(0, 6, "SPEAKER_00"), Turn(6, 9, "SPEAKER_01"), Turn(9, 20, "host")))
+    named = Diarization((Turn(0, 9, "Ana"), Turn(9, 20, "Ben")))
+    assert with_names_from(corrected, named, ["Ana", "Ben"]).speakers == ("Ana", "SPEAKER_01", "host")
+
+
+@given(st.integers(0, 1000), st.integers(0, 6), st.integers(0, 6))
+def test_naming_keeps_the_speech_and_gives_each_label_a_unit_voice(seed, speakers, people):
+    vectors = unit(np.random.default_rng(seed).normal(size=(12, 3)).astype(np.float32))
+    result = result_of(*vectors[:speakers])
+    named = known(*"abcdef"[:people], vectors=vectors[6:]).named(result)
+    assert named.speech().tolist() == result.speech().tolist() and set(named.voices) == set(named.speakers)
+    assert all(np.linalg.norm(voice) == pytest.approx(1, abs=1e-5) for voice in named.voices.values())
