@@ -21,22 +21,11 @@ from whowhen.transcripts import SpokenWord, Transcript
 
 REPEATS = 18
 WORDS_PER_SECOND = 2.7
-TEXT = (
-    "so",
-    "I",
-    "think",
-    "that",
-    "the",
-    "second",
-    "proposal,",
-    "if",
-    "anything,",
-    "deserves",
-    "another",
-    "look.",
-)
+TEXT = ("so", "I", "think", "that", "the", "second", "proposal,", "really,", "deserves", "another", "look.")
 WHEN_PLAYABLE = """
-    window.playable = new Promise((resolve) => addEventListener("canplay", () => resolve(performance.now()), true));
+    window.playable = new Promise((resolve) => {
+        addEventListener("canplay", () => resolve(performance.now()), true);
+    });
 """
 WHEN_PAINTED = "performance.getEntriesByName('first-contentful-paint')[0].startTime"
 # Does something in each of 120 frames, and gives the milliseconds between them.
@@ -96,10 +85,9 @@ def use_page(browser: Browser, page: Path) -> None:
             openings.append((tab.evaluate(WHEN_PAINTED), playable))
             if run == 0:
                 for name, motion in MOTIONS.items():
-                    gaps = sorted(tab.evaluate(FRAMES % motion))
-                    print(
-                        f"{name}: {1000 / statistics.mean(gaps):.0f} frames a second, slowest {gaps[-1]:.0f} ms"
-                    )
+                    gaps = tab.evaluate(FRAMES % motion)
+                    rate = 1000 / statistics.mean(gaps)
+                    print(f"{name}: {rate:.0f} frames a second, the slowest {max(gaps):.0f} ms")
                 print(f"renaming a speaker: {tab.evaluate(RENAME):.0f} ms")
     painted, playable = (statistics.median(times) / 1000 for times in zip(*openings, strict=True))
     print(f"{page.stat().st_size / 1e6:.0f} MB, shown after {painted:.2f} s, playable after {playable:.2f} s")

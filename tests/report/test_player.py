@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -10,24 +11,22 @@ from playwright.sync_api import expect
 
 import whowhen
 from whowhen import Diarization, Turn
+from whowhen.corpus import load_corpus
 from whowhen.evaluation import score
 from whowhen.report.player import player_data, player_page, player_shell
 from whowhen.transcripts import SpokenWord, Transcript
 from whowhen.turns import ModelId, Provenance
 
+LATER = [Turn(16, 17, "C", 0.5), Turn(18, 36, "A", 1)]
 RESULT = Diarization(
-    [Turn(0, 4, "A", 0.9), Turn(4.5, 8, "A", 0.4), Turn(7, 15, "B", 0.95), Turn(16, 17, "C", 0.5), Turn(18, 36, "A", 1)],
+    [Turn(0, 4, "A", 0.9), Turn(4.5, 8, "A", 0.4), Turn(7, 15, "B", 0.95), *LATER],
     "talk",
-    exclusive_turns=[Turn(0, 7.5, "A", 0.8), Turn(7.5, 15, "B", 0.95), Turn(16, 17, "C", 0.5), Turn(18, 36, "A", 1)],
+    exclusive_turns=[Turn(0, 7.5, "A", 0.8), Turn(7.5, 15, "B", 0.95), *LATER],
     made_by=Provenance("neural", {"voice": ModelId("compact", "00")}, {"speakers": 3}),
     notes=("a note",),
-)  # fmt: skip
-WORDS = Transcript(
-    tuple(
-        SpokenWord(start, start + 0.4, text)
-        for start, text in [(0.2, "One"), (3, "two."), (5, "Three."), (9, "Four."), (16.2, "Five."), (19, "Six.")]
-    )
-)  # fmt: skip
+)
+STARTS = {"One": 0.2, "two.": 3, "Three.": 5, "Four.": 9, "Five.": 16.2, "Six.": 19}
+WORDS = Transcript(tuple(SpokenWord(start, start + 0.4, text) for text, start in STARTS.items()))
 HOSTILE = [
     "</script><script>document.title='run'</script>",
     "<img src=x>",
@@ -43,16 +42,26 @@ def usual(example):
     return player_page(example, RESULT, WORDS)
 
 
-@pytest.fixture
-def tab(browser):
-    """A tab that must end with no error, and no request but for its own documents and sound."""
+@pytest.fixture(scope="module")
+def window(browser):
     with browser.new_context(viewport={"width": 1200, "height": 800}) as context:
-        tab, requested, complaints = context.new_page(), set(), []
-        tab.on("request", lambda request: request.is_navigation_request() or requested.add(request.url[:5]))
+        # The window stays open with it, which saves most of each test's time.
+        context.new_page()
+        yield context
+
+
+@pytest.fixture
+def tab(window):
+    """A tab that must end with no error, and no request but for its own documents and sound."""
+    with window.new_page() as tab:
+        requests, complaints = [], []
+        tab.on("request", lambda request: requests.append(request))
         tab.on("console", lambda message: complaints.append(message.text))
-        tab.on("pageerror", complaints.append)
+        tab.on("pageerror", lambda error: complaints.append(error))
         yield tab
-        assert (requested - {"blob:"}, complaints) == (set(), [])
+        tab.evaluate("localStorage.clear()")
+    assert [own.url for own in requests if not own.is_navigation_request() and own.url[:5] != "blob:"] == []
+    assert complaints == []
 
 
 @pytest.fixture
@@ -157,6 +166,16 @@ def test_renaming_and_merging_reach_the_transcript_and_the_downloads(show, usual
     assert names(page) == ["Zoë Ng", "B", "C"]
 
 
+def test_the_commands_take_a_download_that_lies_beside_its_audio(show, example, download, cli, tmp_path):
+    audio = shutil.copy(example, tmp_path / "a talk.opus")
+    rename(show(player_page(audio, replace(RESULT, name="a talk"))), 1, "Bo Li")
+    rttm = download("rttm")
+    assert [own.reference.speakers for own in load_corpus(tmp_path)] == [("A", "Bo_Li", "C")]
+    assert json.loads(cli("score", rttm, download("json"), "--json").stdout)["total"]["der"] == 0
+    (words := tmp_path / "words.ctm").write_text("talk 1 9 1 Hello.")
+    assert "Bo Li: Hello." in cli("transcribe", audio, "--words", words).stdout
+
+
 def test_doubtful_turns_are_settled_by_keyboard(show, usual, download):
     page = show(usual)
     assert page.locator(".unsure").all_text_contents() == [" Three.", " Five."]
@@ -208,8 +227,8 @@ def test_hostile_names_and_words_stay_text(show, example, download):
     assert download("rttm").read_text(encoding="utf-8") == whowhen.formats.render(result, "rttm")
 
 
-def test_the_policy_stops_requests(browser, usual):
-    with browser.new_page() as page:
+def test_the_policy_stops_requests(window, usual):
+    with window.new_page() as page:
         page.route("**/*", lambda route: route.fulfill(body=usual, content_type="text/html"))
         page.goto("http://localhost/page")
         assert page.evaluate("fetch('/other').then(() => 'sent', () => 'refused')") == "refused"

@@ -63,7 +63,7 @@ def test_it_diarizes_what_has_no_result_and_never_mistakes_the_reference_for_one
         shutil.copy(source, tmp_path)
     assert cli("view", example.name, "--reference", "conversation.rttm").returncode == 0
     data = data_in(tmp_path / "conversation.html")
-    assert (list(data["result"]["speakers"])[0], data["reference"][0][0]) == ("SPEAKER_00", "john")
+    assert (data["result"]["turns"][0]["speaker"], data["reference"][0][0]) == ("SPEAKER_00", "john")
 
 
 def test_a_folder_goes_on_past_a_bad_file_and_takes_up_a_correction(cli, tmp_path):

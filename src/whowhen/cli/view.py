@@ -18,7 +18,7 @@ from whowhen.diarizer import Diarizer
 from whowhen.errors import UsageError
 from whowhen.formats import LABEL_FORMATS
 from whowhen.options.config import Config
-from whowhen.report.player.pages import view_files
+from whowhen.report.player import view_files
 from whowhen.transcripts.words import WORD_SUFFIXES
 
 app = new_app()
@@ -31,7 +31,7 @@ def view(
     paths: Annotated[
         list[Path],
         typer.Argument(
-            metavar="AUDIO_OR_DIR... [RESULT]",
+            metavar="AUDIO_OR_DIR [RESULT]",
             help="Audio or video files, or a folder of them; then a label file, or a folder of those.",
         ),
     ],
@@ -94,6 +94,6 @@ def _ends_with_result(paths: list[Path]) -> bool:
 
 def _holds_words(path: Path) -> bool:
     suffix = path.suffix.lower()
-    if suffix == ".json" and os.path.isfile(path):
+    if suffix == ".json" and not os.path.isdir(path):
         return not is_result_json(path)
     return suffix in WORD_SUFFIXES and suffix not in LABEL_FORMATS

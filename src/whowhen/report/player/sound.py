@@ -1,7 +1,7 @@
 """A recording's sound and waveform, for the page.
 
-The sound is always encoded anew, as MP3 at a constant bit rate. Every browser plays that and seeks in it
-exactly, it has the clock that the turns have, and none of the source's tags or pictures travel with it.
+The sound is always encoded anew, as MP3 at a constant bit rate. Browsers play that and seek in it
+without drift, it has the turns' clock, and none of the source's tags or pictures travel with it.
 """
 
 import io
@@ -17,8 +17,8 @@ from whowhen.audio.encode import encode
 
 # The bits per second for recordings of up to so many minutes.
 _BIT_RATES = ((20, 48_000), (90, 32_000), (240, 24_000), (math.inf, 16_000))
-# Without LAME's noise shaping, which is most of its time.
-_QUICK = {"compression_level": "7"}
+# Noise shaping is most of LAME's time. A frame that borrows bits from earlier ones is silent after a seek.
+_LAME_OPTIONS = {"compression_level": "7", "reservoir": "0"}
 _LEVELS_PER_SECOND = 100
 _MOST_LEVELS = 300_000
 
@@ -36,7 +36,7 @@ def as_mp3(blocks: Iterable[np.ndarray], duration: float | None) -> memoryview:
     bit_rate = next(rate for minutes, rate in _BIT_RATES if (duration or 3600) <= 60 * minutes)
     # Floating-point files may exceed full scale by so much that LAME would abort the process.
     clipped = (block.clip(-1, 1) for block in blocks)
-    encode(file := io.BytesIO(), clipped, "mp3", "libmp3lame", bit_rate=bit_rate, codec_options=_QUICK)
+    encode(file := io.BytesIO(), clipped, "mp3", "libmp3lame", bit_rate=bit_rate, codec_options=_LAME_OPTIONS)
     return file.getbuffer()
 
 
@@ -51,7 +51,7 @@ class Waveform:
         return block
 
     def as_dict(self) -> dict[str, Any]:
-        """Levels as bytes, scaled so that a quiet recording or one with a bang in it still shows its speech."""
+        """Levels as bytes, scaled so that speech shows in a quiet recording, and in one with a bang."""
         powers = np.concatenate(self._powers)
         pooled = max(math.ceil(len(powers) / _MOST_LEVELS), 1)
         levels = np.sqrt(_in_rows(powers, pooled).mean(axis=1))

@@ -67,7 +67,8 @@ export function bindControls({ labels, playback }, actions, download) {
     const act = (isCommand ? commands : keys)[key];
     if (!act) return;
     event.preventDefault();
-    act(event.shiftKey ? -1 : 1);
+    // A held key would go on to reassign each turn that plays, or download again and again.
+    if (!event.repeat || !/^[\d cs]$/.test(key)) act(event.shiftKey ? -1 : 1);
   });
   // Or Firefox would also press whichever button was clicked last.
   addEventListener(

@@ -62,7 +62,8 @@ function correctedExclusiveTurns(exclusiveTurns, labels) {
     }
     pieces.push(rest);
   }
-  return pieces.filter((piece) => piece.end > piece.start).sort(byStart);
+  const present = new Set(labels.speakers.map(({ name }) => name));
+  return pieces.filter(({ start, end, speaker }) => end > start && present.has(speaker)).sort(byStart);
 }
 
 const asField = (name) => oneLine(name).replaceAll(" ", "_") || "unnamed";

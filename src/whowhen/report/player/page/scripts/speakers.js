@@ -15,6 +15,8 @@ export function showSpeakers({ labels, playback, reference }, actions) {
     item.id = `speaker-${number}`;
     field.addEventListener("focus", () => field.select());
     field.addEventListener("blur", () => {
+      // Only the window lost the focus, and the name may be half typed.
+      if (document.activeElement === field) return;
       if (field.value !== field.dataset.shown) labels.rename(speaker(), field.value);
       field.value = field.dataset.shown;
     });
