@@ -11,6 +11,7 @@ from recordings import voice
 from serving import running
 from whisper_files import obtain_whisper
 
+from whowhen import Diarizer
 from whowhen.audio import RATE
 from whowhen.audio.encode import encode
 from whowhen.transcripts import SpokenWord, Transcript
@@ -34,7 +35,10 @@ def call():
 
 @pytest.fixture(scope="module")
 def server(diarizer):
-    with running(diarizer, whisper_model=str(obtain_whisper()), token="sesame") as own:
+    # Whisper's threads spin as they wait for each other, which on a busy machine takes minutes.
+    single = Diarizer(threads=1)
+    single.engine = diarizer.engine
+    with running(single, whisper_model=str(obtain_whisper()), token="sesame") as own:
         yield own
 
 

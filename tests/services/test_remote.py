@@ -4,6 +4,8 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -222,6 +224,16 @@ def test_processes_and_threads_send_one_request_at_a_time(hum, tmp_path):
             ).start()
             assert remote(server, at_once=2)(hum).turns
         assert first.returncode == 0
+
+
+def test_a_recordings_deadline_starts_after_those_before_it_in_the_batch(hum, monkeypatch):
+    answered_before, start = [], Deadline.__init__
+    monkeypatch.setattr(
+        Deadline, "__init__", lambda *own: answered_before.append(len(server.posts)) or start(*own)
+    )
+    with scripted(lambda exchange: time.sleep(0.1) or good(exchange)) as server, ThreadPoolExecutor() as pool:
+        list(pool.map(remote(server).analyse, [hum] * 3))
+    assert answered_before == [0, 1, 2]
 
 
 def test_the_named_fallback_is_used_and_said(diarizer, two):

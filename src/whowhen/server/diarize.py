@@ -44,10 +44,7 @@ async def diarize(
 
     def work(audio: Audio, job: Job) -> Response:
         result = diarized(service.diarizer, audio, job, changes)
-        response = _response(result, audio, form.response_format, service.model_name)
-        if not result.complete:
-            response.headers["Whowhen-Incomplete"] = "the audio ends before its header says that it does"
-        return response
+        return _response(result, audio, form.response_format, service.model_name)
 
     return await work_on(request, form.file, work)
 

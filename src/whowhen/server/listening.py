@@ -76,7 +76,7 @@ def _listening_socket(host: str, port: int) -> socket.socket:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family)
     except OSError as error:
-        cause = os.strerror(error.errno) if (error.errno or 0) > 0 else "no address has that name"
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no address has that name"
         raise WhowhenError(f"cannot listen on {host} port {port}: {cause}") from None
     # Connections inherit this. Without it, an answer's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import nullcontext
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import numpy as np
 from fastapi import Request, Response, UploadFile
@@ -20,7 +20,6 @@ from whowhen.server.settings import Settings
 from whowhen.server.work import CLIENT_LEFT, Job
 from whowhen.timeline import clock
 
-Result = TypeVar("Result")
 _MOST_FIELDS, _LONGEST_FIELD, _LONGEST_NAME = 32, 4 << 20, 200
 
 REFUSALS: dict[int | str, dict[str, Any]] = {
@@ -68,14 +67,16 @@ class UploadRoute(APIRoute):
         return admitted
 
 
-async def work_on(request: Request, file: UploadFile, work: Callable[[Audio, Job], Result]) -> Result:
+async def work_on(request: Request, file: UploadFile, work: Callable[[Audio, Job], Response]) -> Response:
     """Run `work` on an upload, in its turn. What is not audio is refused without waiting for that."""
     service, job = service_of(request), request.state.job
     track, longest = service.diarizer.options.track, service.settings.max_hours * 3600
     audio = await asyncio.to_thread(Upload, file.file, file.filename or "", job, longest, track)
-    result = await service.queue.run(job, lambda: work(audio, job), request.state.receive)
+    response = await service.queue.run(job, lambda: work(audio, job), request.state.receive)
     service.metrics.audio_seconds.labels(request.scope["route"].path).inc(audio.duration or 0)
-    return result
+    if not audio.complete:
+        response.headers["Whowhen-Incomplete"] = "the audio ends before its header says that it does"
+    return response
 
 
 def _check_size(size: int, settings: Settings) -> None:
@@ -117,11 +118,11 @@ class Upload(MediaAudio):
         self._longest, self._job = longest, job
         self._check_length(self.expected_duration or 0)
 
-    def _pieces(self) -> Iterator[np.ndarray]:
+    def _pieces(self, rate: int = RATE) -> Iterator[np.ndarray]:
         samples = 0
-        for piece in super()._pieces():
+        for piece in super()._pieces(rate):
             samples += piece.shape[1]
-            self._check_length(samples / RATE)
+            self._check_length(samples / rate)
             self._job.check()
             yield piece
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from starlette.types import Receive
 
@@ -66,7 +66,8 @@ class WorkQueue:
     async def run(self, job: Job, work: Callable[[], Result], receive: Receive) -> Result:
         """Do the work in its turn, unless the client leaves. Its request must have been read to the end."""
         submitted = self._pool.submit(self._timed, job, work)
-        done, left = asyncio.wrap_future(submitted), asyncio.ensure_future(receive())
+        done = asyncio.wrap_future(submitted)
+        left: asyncio.Future[Any] = asyncio.ensure_future(receive())
         try:
             await asyncio.wait([done, left], return_when=asyncio.FIRST_COMPLETED)
         finally:

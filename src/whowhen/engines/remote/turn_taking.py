@@ -1,7 +1,8 @@
 """Keeping one user's threads and processes from crowding a server."""
 
 import hashlib
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 import filelock
@@ -13,7 +14,18 @@ _POLL_SECONDS = 0.02
 
 
 @contextmanager
-def turn_at(url: str, at_once: int, deadline: Deadline) -> Iterator[None]:
+def turn_among_threads(places: threading.Semaphore, tick: Callable[[], object]) -> Iterator[None]:
+    """`tick` is called during the wait, and may raise to cancel."""
+    while not places.acquire(timeout=_POLL_SECONDS):
+        tick()
+    try:
+        yield
+    finally:
+        places.release()
+
+
+@contextmanager
+def turn_among_processes(url: str, at_once: int, deadline: Deadline) -> Iterator[None]:
     """Hold one of `at_once` locks, which the system frees if the process dies."""
     folder, name = cache_folder() / "locks", hashlib.sha256(url.encode()).hexdigest()[:16]
     locks = [filelock.FileLock(folder / f"{name}-{number}") for number in range(at_once)]

@@ -18,7 +18,7 @@ def address(url: str, source: str) -> SplitResult:
     """A checked URL. The message names only its `source`, since a wrong one may hold a password."""
     with suppress(ValueError):
         parts = urlsplit(url.strip().rstrip("/"))
-        plain = parts.geturl().isascii() and not (parts.query or set(" @") & set(parts.geturl()))
+        plain = all("!" <= char <= "~" and char not in "@?#" for char in parts.geturl())
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and plain:
             return parts
     raise UsageError(f"{source} must be like http://HOST:PORT or https://HOST/PATH, with no password in it")

@@ -45,7 +45,7 @@ class Caller:
     def check_closed(self) -> None:
         opened, cause = self._breaker.opened, self._breaker.cause
         if opened is not None and (rest := opened + self._options.cooldown - time.monotonic()) > 0:
-            raise ServiceError(f"is left alone for {math.ceil(rest)} s more, because it {cause}")
+            raise ServiceError(f"is left alone for {math.ceil(rest)} s more, since it {cause}")
 
     def call(self, attempt: Callable[[], Result], deadline: Deadline) -> Result:
         breaker, had = self._breaker, deadline.left
