@@ -30,7 +30,8 @@ def streamed(diarizer: Diarizer, path: Path) -> Diarization:
 
 def row(name: str, tally: Tally) -> str:
     parts = f"miss {tally.miss:.1f}, false alarm {tally.false_alarm:.1f}, confusion {tally.confusion:.1f}"
-    return f"{name}: DER {tally.der:.1f} ({parts}); {tally.output_speakers} of {tally.reference_speakers} speakers"
+    labels = f"{tally.output_speakers} labels for {tally.reference_speakers} speakers"
+    return f"{name}: DER {tally.der:.1f} ({parts}); {labels}"
 
 
 def accuracy(data: Path, arguments: argparse.Namespace) -> None:

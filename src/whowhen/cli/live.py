@@ -16,6 +16,7 @@ from whowhen.audio import MEDIA_SUFFIXES, RATE, Audio, open_audio
 from whowhen.audio.stream import reblocked
 from whowhen.cli.console import new_app, notice, print_utf8
 from whowhen.cli.option_flags import with_option_flags
+from whowhen.cli.printing import table_heading, table_row
 from whowhen.diarizer import Diarizer
 from whowhen.errors import InputError, UsageError
 from whowhen.formats import render
@@ -157,7 +158,7 @@ class _Printer:
     def __init__(self, format_name: str, name: str) -> None:
         self._format, self._name = format_name, name
         if format_name == "table":
-            print_utf8(f"{'start':>10} {'end':>10}  {'speaker':12}confidence\n")
+            print_utf8(table_heading() + "\n")
 
     def __call__(self, step: Step, ongoing: tuple[Turn, ...] | None) -> None:
         """`ongoing` is None after the end."""
@@ -166,10 +167,7 @@ class _Printer:
         elif self._format == "jsonl":
             text = json.dumps(step.as_dict()) + "\n"
         else:
-            text = "".join(
-                f"{clock(start, 2):>10} {clock(end, 2):>10}  {speaker:12}{sure:.2f}\n"
-                for start, end, speaker, sure in step.turns
-            )
+            text = "".join(table_row(turn) + "\n" for turn in step.turns)
             if sys.stdout.isatty():
                 # The last line shows who is speaking now, and is drawn over.
                 now = " + ".join(turn.speaker for turn in ongoing or () if turn.end == step.until) or "..."

@@ -64,7 +64,7 @@ class Listener:
         """Samples so far."""
         self._first = -WINDOW // HOP
         self._sound = np.zeros(-self._first * HOP, np.float32)
-        """From frame `_first` on."""
+        """From frame `_first` on, with silence before the stream's start."""
         self._arrived: list[np.ndarray] = []
         self._votes = np.zeros((FRAMES, 4), np.float32)
         """For each frame, the windows' weighted sum of `chances_of`, and their weight."""
@@ -95,7 +95,7 @@ class Listener:
 
     def _scene(self, horizon: int) -> Scene:
         due = range(self._settled, max(horizon, self._settled))
-        window = self._window()
+        window = lifted(self._sound[:WINDOW])
         classes = self._segmenter(window[None])[0]
         own = chances_of(classes)
         own[:, 0] = sharpened(own[:, 0], frame_power(window, FRAMES))
@@ -106,11 +106,6 @@ class Listener:
         self._settled = due.stop
         self._open = min([due.stop, *(span.first for span in spans if span.end > due.stop)])
         return Scene(self._first, chances[:, :2], classes @ SPEAKERS_OF_CLASS, due, spans)
-
-    def _window(self) -> np.ndarray:
-        """Until there are ten seconds, mirror images of the sound precede it; silence misleads more."""
-        sound = self._sound[max(-self._first * HOP, 0) : WINDOW]
-        return lifted(np.pad(sound, (WINDOW - len(sound), 0), "reflect"))
 
     def _cut(self, chances: np.ndarray) -> list[tuple[int, int, int]]:
         """The first frame, end and number of voices of each span that is not settled."""

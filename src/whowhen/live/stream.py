@@ -52,7 +52,7 @@ class LiveStream:
     ) -> None:
         self._intake = Intake(Pcm(sample_rate, channels, encoding.lower()), name)
         diarizer = diarizer or Diarizer(**options)
-        self._options, self._whole_turns = diarizer._cheaply_changed(options), whole_turns
+        self._options, self._whole_turns = diarizer.cheaply_changed(options), whole_turns
         engine = _neural_engine(diarizer)
         self._listener = Listener(engine.segmenter, engine.voice_model, engine.backend)
         self._tracker = Tracker(engine.voice_model.calibration, self._options)
