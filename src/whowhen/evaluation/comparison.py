@@ -154,6 +154,8 @@ def _result(
             _log.warning("%s", problems[-1])
             continue
         wall_seconds[recording.name] = time.perf_counter() - started
+        for note in outputs[recording.name].notes:
+            _log.info("%s: %s: %s", system.name, recording.name, note)
         if keep:
             # A name from a database's list could otherwise lead out of the folder.
             parts = [part for part in recording.name.split("/") if part not in ("", "..")]

@@ -49,7 +49,9 @@ def engine(name: str, config: ConfigLike | None = None, **changes: Any) -> Syste
     def load(sample: Recording) -> Run:
         diarizer = Diarizer(config, **changes)
         diarizer.models  # noqa: B018 - asking loads them
-        _warm_up(lambda block: diarizer(block, sample_rate=RATE), sample, options.track)
+        # Each request to Gemini is paid for.
+        if options.engine != "gemini":
+            _warm_up(lambda block: diarizer(block, sample_rate=RATE), sample, options.track)
         return lambda recording: diarizer(str(recording.audio))
 
     return System(name, ", ".join([f"whowhen {options.engine}", *own, f"threads={options.workers}"]), load)

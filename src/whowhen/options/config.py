@@ -14,6 +14,7 @@ from whowhen.options.declare import names_file
 
 CONFIG_VERSION = 1
 MAX_CONFIG_BYTES = 1 << 20
+SHIPPED = Path(__file__).with_name("shipped")
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,12 @@ class Config:
 
 
 def read_config(path: Path) -> Config:
-    """Read a config. Model paths in it start from its own folder."""
+    """Read a config. Model paths in it start from its own folder.
+
+    A bare name that no file here has may be one of the configs that come with whowhen.
+    """
+    if path.parent == Path() and not os.path.exists(path) and os.path.exists(SHIPPED / path):
+        path = SHIPPED / path
     try:
         if path.stat().st_size > MAX_CONFIG_BYTES:
             raise UsageError("is larger than 1 MB, which no config is")
