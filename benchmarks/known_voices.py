@@ -21,6 +21,7 @@ from measuring import prepare
 
 import whowhen
 from whowhen.audio import RATE, open_audio
+from whowhen.audio.resample import resampled
 from whowhen.intervals import intersection
 from whowhen.synthesis.mixer import Style, converse
 from whowhen.synthesis.voices import Clip, find_voices, read_clip
@@ -31,11 +32,17 @@ SECONDS_EACH = 13
 People = dict[str, list[Clip]]
 
 
-def read_people(folder: Path, random: np.random.Generator) -> People:
+def read_people(folder: Path, random: np.random.Generator, telephone: bool) -> People:
     """Everybody with several clips, which are shuffled."""
     voices = [voice for voice in find_voices(folder) if len(voice.clips) >= 4]
     clips = {voice.name: [read_clip(path) for path in random.permutation(voice.clips)] for voice in voices}
-    return {name: [clip for clip in own if len(clip.speech)] for name, own in clips.items()}
+    heard = at_8_khz if telephone else lambda clip: clip
+    return {name: [heard(clip) for clip in own if len(clip.speech)] for name, own in clips.items()}
+
+
+def at_8_khz(clip: Clip) -> Clip:
+    samples = resampled(resampled(clip.samples, RATE, 8000), 8000, RATE)
+    return replace(clip, samples=np.resize(samples, len(clip.samples)))
 
 
 def shared_seconds(reference: whowhen.Diarization, result: whowhen.Diarization) -> dict[str, Counter]:
@@ -114,13 +121,16 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", default=["trials", "episodes"])
     parser.add_argument("--voice-model", default="campplus")
     parser.add_argument("--voices", default="test", help="the folder under voices/")
+    parser.add_argument("--telephone", action="store_true", help="pass all clips through 8 kHz")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--trials", type=int, default=200)
     parser.add_argument("--episodes", type=int, default=100)
     parser.add_argument("--threads", type=int)
     asked = parser.parse_args()
     logging.getLogger("whowhen").setLevel(logging.ERROR)
-    people = read_people(prepare() / "voices" / asked.voices, np.random.default_rng(asked.seed))
+    people = read_people(
+        prepare() / "voices" / asked.voices, np.random.default_rng(asked.seed), asked.telephone
+    )
     options = {"voice_model": asked.voice_model, "threads": asked.threads}
     if "trials" in asked.parts:
         trials(people, whowhen.Diarizer(**options), asked.trials, np.random.default_rng([asked.seed, 1]))

@@ -21,6 +21,7 @@ from whowhen.threads import one_blas_thread
 from whowhen.turns import Diarization, ModelId, Provenance
 from whowhen.version import VERSION
 from whowhen.voices import KnownVoices
+from whowhen.voices.bandwidth import is_narrowband, opening
 from whowhen.voices.clips import VOICEPRINTS, Clips, check_folder, check_outside
 from whowhen.voices.enrolment import Enroller, check_options
 from whowhen.voices.labels import ANONYMOUS, with_names_from
@@ -200,9 +201,12 @@ class Diarizer:
         options, library = self.cheaply_changed(changes), self.library
         if library is None:
             raise UsageError("this diarizer has no library: make it with known=FOLDER, link=True")
+        # A pipe that was opened by its path is used up.
+        readable = isinstance(source, Audio) or source.is_file()
+        narrowband = readable and is_narrowband(opening(open_audio(source, track=options.track), 60))
         with library.locked():
             result = self._anonymous(analysis, options, library.known())
-            return library.link(result, source, settings, options.speaker_range[0])
+            return library.link(result, source, settings, options.speaker_range[0], narrowband)
 
     def named(self, result: Diarization, audio: AudioLike, sample_rate: int | None = None) -> Diarization:
         """Name the SPEAKER_nn of a result that came from a file, such as a correction. Its turns stay."""

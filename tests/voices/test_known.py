@@ -1,8 +1,10 @@
 """`--known`: speakers named from clips that the conversation does not use."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
-from recordings import clips
+from recordings import clips, speaker_at
 
 import whowhen
 from whowhen.audio import RATE, open_audio
@@ -93,3 +95,18 @@ def test_a_bad_clip_is_named_before_any_work(diarizer, talk, tmp_path):
         diarizer(talk[0], known=tmp_path, progress=pytest.fail)
     with pytest.raises(InputError, match=r"the clip of Ben: .*not audio"):
         diarizer.enrol({"Ben": b"junk"})
+
+
+def test_similar_agents_on_the_telephone_stay_apart(data, diarizer):
+    """hv17 is in two of the calls. hv58 reads the same script, and sounds much like them."""
+
+    def agents_label(call, agent, known):
+        path = data / "real" / f"call_{call}.flac"
+        spans = whowhen.read(path.with_suffix(".rttm")).spans()[agent]
+        result = diarizer(path, known=known)
+        return Counter(speaker_at(result, time) for time in spans.mean(axis=1)).most_common(1)[0][0]
+
+    own_channel = open_audio(data / "channels" / "call_010eaccb.flac").samples()[1]
+    known = diarizer.enrol({"Agent": open_audio(own_channel, RATE)})
+    assert known.prints[0].narrowband and agents_label("00d676d7", "hv17", known) == "Agent"
+    assert "Agent" not in diarizer(data / "real" / "call_01cefd6f.flac", known=known).speakers

@@ -10,7 +10,7 @@ import numpy as np
 
 from whowhen.errors import InputError
 from whowhen.turns import ModelId
-from whowhen.voices.matching import check_model
+from whowhen.voices.matching import Voiceprint, check_model
 
 LIBRARY_VERSION = 1
 Database = sqlite3.Connection
@@ -18,12 +18,12 @@ _PATIENCE_SECONDS = 60
 # Paths lead from the library's folder, and are bytes since a file's name need not be text.
 _TABLES = (
     "about (id TEXT, model TEXT, model_sha256 TEXT, csv_sha256 TEXT)",
-    "clips (name TEXT PRIMARY KEY, checksum TEXT, seconds REAL, vector BLOB)",
+    "clips (name TEXT PRIMARY KEY, checksum TEXT, vector BLOB, seconds REAL, narrowband INTEGER)",
     # `name` comes from a rename, and `clips` is what the person's clips are called.
     "people (id INTEGER PRIMARY KEY, name TEXT, clips TEXT)",
     "episodes (id INTEGER PRIMARY KEY, name TEXT, audio TEXT, path BLOB)",
     "appearances (episode INTEGER REFERENCES episodes ON DELETE CASCADE, person INTEGER REFERENCES people,"
-    " seconds REAL, turns INTEGER, longest_turn REAL, vector BLOB)",
+    " turns INTEGER, longest_turn REAL, vector BLOB, seconds REAL, narrowband INTEGER)",
     # `people` is a JSON object that gives the person for each label of the compressed, anonymous result.
     "results (id INTEGER PRIMARY KEY, episode INTEGER REFERENCES episodes ON DELETE CASCADE, settings TEXT,"
     " people TEXT, json BLOB, UNIQUE (episode, settings))",
@@ -47,12 +47,13 @@ def transaction(path: Path, model: ModelId | None = None, *, copy: bool = False)
         raise InputError(f"{path}: cannot be used as a speaker library: {error}") from None
 
 
-def as_blob(vector: np.ndarray) -> bytes:
-    return vector.astype("<f4").tobytes()
+def columns_of(voiceprint: Voiceprint) -> tuple[bytes, float, bool]:
+    """The last three of a row."""
+    return voiceprint.vector.astype("<f4").tobytes(), voiceprint.seconds, voiceprint.narrowband
 
 
-def as_vector(blob: bytes) -> np.ndarray:
-    return np.frombuffer(blob, "<f4")
+def voiceprint_from(name: str, vector: bytes, seconds: float, narrowband: int) -> Voiceprint:
+    return Voiceprint(name, np.frombuffer(vector, "<f4"), seconds, bool(narrowband))
 
 
 def _connect(path: Path, copy: bool) -> Database:

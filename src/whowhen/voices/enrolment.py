@@ -2,19 +2,18 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from whowhen.audio import RATE, AudioLike, open_audio
 from whowhen.audio.array import ArrayAudio
-from whowhen.audio.stream import BLOCK
 from whowhen.engines import AWAY, Engine
 from whowhen.engines.parallel import in_order
 from whowhen.errors import InputError, UsageError
 from whowhen.options import Options
 from whowhen.threads import one_blas_thread
+from whowhen.voices.bandwidth import is_narrowband, opening
 from whowhen.voices.clips import clips_in
 from whowhen.voices.labels import as_name
 from whowhen.voices.matching import (
@@ -91,7 +90,8 @@ class Enroller:
 
     def _main_voice(self, clip: AudioLike, origin: str) -> list[Voiceprint]:
         """The parts of a clip that are its main speaker's: an interviewer's question must not count."""
-        findings = self._engine.analyse(ArrayAudio(_opening(clip, origin), RATE), None, lambda seconds: None)
+        samples = _opening(clip, origin)
+        findings = self._engine.analyse(ArrayAudio(samples, RATE), None, lambda seconds: None)
         if not (speakers := voiceprints_of(self._engine.assign(findings, self._options))):
             return []
         main = max(speakers, key=lambda own: own.seconds)
@@ -101,15 +101,15 @@ class Enroller:
             _log.warning(
                 "%s: may hold several voices; only the main one counts, with %.0f s", origin, seconds
             )
-        return kept
+        narrowband = is_narrowband(samples)
+        return [own._replace(narrowband=narrowband) for own in kept]
 
 
 def _opening(clip: AudioLike, origin: str) -> np.ndarray:
     if isinstance(clip, np.ndarray):
         raise UsageError(f"{origin}: an array needs its rate; pass whowhen.audio.open_audio(array, rate)")
     try:
-        blocks = islice(open_audio(clip).mono_blocks(), _HEARD_SECONDS * RATE // BLOCK)
-        return np.concatenate([np.zeros(0, np.float32), *blocks])
+        return opening(open_audio(clip), _HEARD_SECONDS)
     except InputError as error:
         raise InputError(str(error) if isinstance(clip, str | Path) else f"{origin}: {error}") from None
 

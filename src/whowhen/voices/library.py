@@ -20,7 +20,7 @@ from whowhen.formats.text import loosely
 from whowhen.turns import Diarization
 from whowhen.voices.appearances import Appearance, appearances_in, write_table
 from whowhen.voices.clips import VOICEPRINTS
-from whowhen.voices.database import Database, as_blob, transaction
+from whowhen.voices.database import Database, columns_of, transaction
 from whowhen.voices.enrolment import Enroller
 from whowhen.voices.labels import ANONYMOUS, as_name, with_names
 from whowhen.voices.matching import KnownVoices, voiceprints_of
@@ -99,23 +99,28 @@ class Library:
                 database.executemany("UPDATE people SET name = ? WHERE id = ?", people)
         self._write_table()
 
-    def link(self, result: Diarization, source: Audio | Path, settings: str, least: int = 1) -> int:
+    def link(
+        self,
+        result: Diarization,
+        source: Audio | Path,
+        settings: str,
+        least: int = 1,
+        narrowband: bool = False,
+    ) -> int:
         """Add an anonymous result, in place of any earlier one of that recording."""
         with self._open() as database:
             people = self._identified(database, result, least)
-            episode = (
-                self._episode(database, source)
-                or database.execute(
-                    "INSERT INTO episodes (name, audio, path) VALUES (?, ?, ?)", self._identity(source)
-                ).lastrowid
-            )
+            if (episode := self._episode(database, source)) is None:
+                insert = "INSERT INTO episodes (name, audio, path) VALUES (?, ?, ?)"
+                episode = database.execute(insert, self._identity(source)).lastrowid
             database.execute("DELETE FROM appearances WHERE episode = ?", (episode,))
-            for speaker, vector, seconds in voiceprints_of(result):
-                if speaker in people:
-                    turns = [turn for turn in result if turn.speaker == speaker]
-                    longest = max(turns, key=lambda turn: turn.duration).start
-                    row = (episode, people[speaker], seconds, len(turns), round(longest, 2), as_blob(vector))
-                    database.execute("INSERT INTO appearances VALUES (?, ?, ?, ?, ?, ?)", row)
+            for voice in voiceprints_of(result):
+                if voice.name in people:
+                    turns = [turn for turn in result if turn.speaker == voice.name]
+                    longest = round(max(turns, key=lambda turn: turn.duration).start, 2)
+                    columns = columns_of(voice._replace(narrowband=narrowband))
+                    row = (episode, people[voice.name], len(turns), longest, *columns)
+                    database.execute("INSERT INTO appearances VALUES (?, ?, ?, ?, ?, ?, ?)", row)
             packed = zlib.compress(result_json.render(result, voices=True).encode(errors="replace"))
             database.execute(
                 "INSERT INTO results (episode, settings, people, json) VALUES (?, ?, ?, ?) ON CONFLICT"
@@ -195,7 +200,7 @@ class Library:
         known.check(result)
         speakers = voiceprints_of(result)
         matches, people = known.matches(speakers, len(result.speakers) - least), {}
-        for speaker, _, seconds in speakers:
+        for speaker, _, seconds, _ in speakers:
             match = matches.get(speaker)
             doubtful = match and match.score > known.threshold - _NEARLY
             if match and match.accepted:

@@ -17,12 +17,12 @@ LEAST_SECONDS = 1.0
 # Little speech gives a noisy vector, and lower similarities. Below the floor, allowing for that lets
 # strangers in. A score equals the similarity for a long speaker, a usual voiceprint and usual rivals.
 _HALF_SECONDS, _FLOOR_SECONDS, _USUAL_PRINT_SECONDS, _SPEAKER_POWER = 0.8, 3.0, 10.0, 1.5
-# Rivals are the nearest other voices. Where they too are near, as on one telephone line or in a large
-# library, being near means less. With too few to tell, those that are missing count as rather far.
+# Rivals are the nearest other voices. Where they too are near, as in one room or in a large library,
+# being near means less. Voices that nobody enrolled are rivals too: far ones, but near on a telephone.
 _RIVALS, _RIVAL_WEIGHT = 3, 0.6
 _MISSING_RIVAL, _USUAL_RIVAL, _NEAREST_RIVAL = 0.3, 0.35, 0.62
 # How far above the threshold a second speaker must score to share a name with the first.
-_SURELY = 0.1
+_SURELY = 0.05
 # How far below it an unclaimed voice may be, and still hide in a speaker who is two people.
 _MAY_HIDE = 0.3
 
@@ -32,6 +32,8 @@ class Voiceprint(NamedTuple):
     vector: np.ndarray
     seconds: float
     """The speech behind the vector."""
+    narrowband: bool = False
+    """All of it came over a telephone line."""
 
 
 class Match(NamedTuple):
@@ -45,7 +47,7 @@ def pooled(name: str, prints: Sequence[Voiceprint], most_seconds: float = np.inf
     """One voiceprint from several, none of which weighs more than `most_seconds`."""
     weights = np.minimum([own.seconds for own in prints], most_seconds)
     vector = unit(weights @ np.array([own.vector for own in prints])).astype(np.float32)
-    return Voiceprint(name, vector, sum(own.seconds for own in prints))
+    return Voiceprint(name, vector, sum(own.seconds for own in prints), all(own.narrowband for own in prints))
 
 
 def voiceprints_of(result: Diarization) -> list[Voiceprint]:
@@ -77,7 +79,7 @@ class KnownVoices:
 
     @property
     def checksum(self) -> str:
-        return digest(self.threshold, [(own.name, own.vector.tolist(), own.seconds) for own in self.prints])
+        return digest(self.threshold, [own._replace(vector=own.vector.tolist()) for own in self.prints])
 
     def named(self, result: Diarization, least: int = 1) -> Diarization:
         """The result with the names of those who are in it, and no fewer than `least` speakers."""
@@ -132,12 +134,12 @@ class KnownVoices:
         # A speaker who is as near as that may be the same person, split in two.
         other_speakers = similarity[:, nearest].T.copy()
         other_speakers[(other_speakers > _NEAREST_RIVAL) | np.eye(len(speakers), dtype=bool)] = -1
-        missing = np.full((len(speakers), _RIVALS), _MISSING_RIVAL)
+        unseen = [_NEAREST_RIVAL if self.prints[index].narrowband else _MISSING_RIVAL for index in nearest]
+        missing = np.tile(unseen, (_RIVALS, 1)).T
         rivals = np.sort(np.hstack([other_prints, other_speakers, missing]))[:, -_RIVALS:]
         expected = _reliability([own.seconds for own in speakers]) ** _SPEAKER_POWER
-        expected *= _reliability([self.prints[n].seconds for n in nearest]) / _reliability(
-            [_USUAL_PRINT_SECONDS]
-        )
+        enrolled = [min(self.prints[index].seconds, _USUAL_PRINT_SECONDS) for index in nearest]
+        expected *= _reliability(enrolled) / _reliability([_USUAL_PRINT_SECONDS])
         crowding = np.minimum(rivals, _NEAREST_RIVAL).mean(axis=1) - _USUAL_RIVAL
         return nearest, similarity.max(axis=1) / expected - _RIVAL_WEIGHT * crowding
 

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from whowhen.checksums import checksum_of, digest
 from whowhen.voices.clips import clips_in
-from whowhen.voices.database import Database, as_blob, as_vector
+from whowhen.voices.database import Database, columns_of, voiceprint_from
 from whowhen.voices.enrolment import Enroller
 from whowhen.voices.matching import Voiceprint, pooled
 
 # So that one long episode does not outweigh the other sittings.
 _MOST_WEIGHT_SECONDS = 30.0
-_APPEARANCES = "SELECT person, vector, seconds FROM appearances"
-_CLIPS = "SELECT id, vector, seconds FROM people JOIN clips ON clips.name = people.clips"
+_APPEARANCES = "SELECT person, vector, seconds, narrowband FROM appearances"
+_CLIPS = "SELECT id, vector, seconds, narrowband FROM people JOIN clips ON clips.name = people.clips"
 
 
 def names_in(database: Database) -> dict[int, str]:
@@ -23,8 +23,8 @@ def names_in(database: Database) -> dict[int, str]:
 def voiceprints_in(database: Database, with_clips: bool = True) -> dict[int, Voiceprint]:
     """Each person's voice, from all that they have said."""
     parts = defaultdict(list)
-    for person, vector, seconds in database.execute(_APPEARANCES + f" UNION ALL {_CLIPS}" * with_clips):
-        parts[person].append(Voiceprint("", as_vector(vector), seconds))
+    for person, *columns in database.execute(_APPEARANCES + f" UNION ALL {_CLIPS}" * with_clips):
+        parts[person].append(voiceprint_from("", *columns))
     names = names_in(database)
     return {person: pooled(names[person], parts[person], _MOST_WEIGHT_SECONDS) for person in sorted(parts)}
 
@@ -33,16 +33,16 @@ def take_in_clips(database: Database, folder: Path, enroller: Enroller) -> None:
     """Follow the clips that were added, replaced, renamed or removed. Only new sound is heard."""
     clips = clips_in(folder)
     checksums = {name: digest(sorted(map(checksum_of, paths))) for name, paths in clips.items()}
-    rows = database.execute("SELECT name, checksum, vector, seconds FROM clips").fetchall()
+    rows = database.execute("SELECT * FROM clips").fetchall()
     if {row[0]: row[1] for row in rows} == checksums:
         return
-    heard = {checksum: Voiceprint(name, as_vector(blob), seconds) for name, checksum, blob, seconds in rows}
+    heard = {checksum: voiceprint_from(name, *columns) for name, checksum, *columns in rows}
     fresh = enroller.voiceprints({name: clips[name] for name in clips if checksums[name] not in heard})
     prints = [heard[own]._replace(name=name) for name, own in checksums.items() if own in heard] + fresh
     database.execute("DELETE FROM clips")
     database.executemany(
-        "INSERT INTO clips VALUES (?, ?, ?, ?)",
-        [(own.name, checksums[own.name], own.seconds, as_blob(own.vector)) for own in prints],
+        "INSERT INTO clips VALUES (?, ?, ?, ?, ?)",
+        [(own.name, checksums[own.name], *columns_of(own)) for own in prints],
     )
     now_called = {checksum: name for name, checksum in checksums.items()}
     renamed = {

@@ -28,7 +28,7 @@ def connected(address: str) -> Iterator[Any]:
     try:
         own = {"include_dashboard": False} if address == "local" else {}
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **own)
-    except (OSError, RuntimeError, ValueError, ImportError) as error:
+    except (OSError, RuntimeError, ValueError, ImportError, ray.exceptions.RayError) as error:
         raise ModelError(f"{address}: cannot join a Ray cluster: {' '.join(str(error).split())}") from None
     try:
         yield ray

@@ -23,6 +23,8 @@ class SentFile(NamedTuple):
 class Shipment(NamedTuple):
     version: str
     options: dict[str, Any]
+    recorded: dict[str, Any]
+    """The options as results show them, with `auto` not yet settled."""
     models: dict[str, ModelId]
     files: dict[str, SentFile]
     """By their place in the node's cache."""
@@ -34,7 +36,7 @@ class Shipment(NamedTuple):
         options, models = diarizer.options.flat() | {"threads": threads}, dict(diarizer.models)
         names = {model.name for model in models.values()}
         if options["voice_model"] == "auto":
-            options["voice_model"] = "campplus" if "campplus" in names else "compact"
+            options["voice_model"] = next((own for own in ("campplus", "compact") if own in names), "auto")
         paths = {own.file: store.obtain(own) for own in store.PINNED.values() if own.name in names}
         places = {}
         for key, path in _named_paths(diarizer.options).items():
@@ -44,7 +46,7 @@ class Shipment(NamedTuple):
             paths |= {f"{folder}/{file.name}": file for file in files}
             places[key] = f"{folder}/{path.name}" if path.is_file() else folder
         sent = {place: SentFile(checksum_of(path), put(path.read_bytes())) for place, path in paths.items()}
-        return cls(VERSION, options, models, sent, places)
+        return cls(VERSION, options, diarizer.options.for_record(), models, sent, places)
 
     def unpacked(self, get: Callable[[Any], bytes]) -> Options:
         """On a node: fetch the files that it lacks, and give options that point to them."""

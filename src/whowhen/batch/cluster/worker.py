@@ -2,6 +2,7 @@
 
 import tempfile
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from whowhen.audio.media import MediaAudio
 from whowhen.batch.cluster.model_files import Shipment
 from whowhen.diarizer import Analysis, Diarizer
 from whowhen.errors import ModelError, WhowhenError
-from whowhen.turns import Diarization
+from whowhen.turns import Diarization, FrozenDict
 from whowhen.version import VERSION
 
 
@@ -27,6 +28,7 @@ class Worker:
             raise ModelError(f"{node}: {error}") from None
         if models != shipment.models:
             raise ModelError(f"{node} has other models than this machine; install the same whowhen on both")
+        self._recorded = shipment.recorded
         # It has no name, so not even a kill leaves a recording on the node.
         self._audio = tempfile.TemporaryFile()  # noqa: SIM115
 
@@ -51,4 +53,9 @@ class Worker:
             analysis = self._diarizer.analyse(audio, speech=regions)
         finally:
             self._audio.truncate(0)
-        return self._diarizer.assign(analysis) if assign else analysis
+        if not assign:
+            return analysis
+        result = self._diarizer.assign(analysis)
+        if result.made_by and result.made_by.options == FrozenDict(self._diarizer.options.for_record()):
+            return replace(result, made_by=replace(result.made_by, options=self._recorded))
+        return result
