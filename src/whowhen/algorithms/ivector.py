@@ -37,7 +37,7 @@ def _folded(matrices: np.ndarray) -> np.ndarray:
 
 
 def _monomials(frames: np.ndarray) -> np.ndarray:
-    """(1 + D + D(D + 1)/2, n): one, each feature, and each product of two. Log-densities are linear in them."""
+    """Rows of one, each feature, and each product of two features. Log-densities are linear in them."""
     columns = np.vstack([np.ones(len(frames), np.float32), frames.T], dtype=np.float32)
     return np.concatenate([columns[index:] * columns[index] for index in range(len(columns))])
 
@@ -152,7 +152,7 @@ class Subspace:
         return self.vectors(np.stack([self.background.statistics(piece) for piece in pieces]))
 
     def frame_statistics(self, frames: np.ndarray, starts: np.ndarray) -> FrameStatistics:
-        """For each step, which is the frames from one of the rising `starts`, the first being 0, to the next."""
+        """For each step: the frames from one of `starts`, which rise from 0, to the next."""
         counts, projected = [], np.empty((len(starts), self.rank), np.float32)
         means, edges = self.background.means.astype(np.float32), np.append(starts, len(frames))
         at_once = max(4 * _FRAMES_AT_ONCE * len(starts) // len(frames), 1)

@@ -9,7 +9,7 @@ _ROUNDS = 20
 
 
 def enhanced(similarity: np.ndarray) -> np.ndarray:
-    """Symmetric, diffused and without its diagonal. The paper also scales rows, which the Laplacian undoes."""
+    """Symmetric, diffused and without its diagonal. The Laplacian would undo the paper's scaling of rows."""
     symmetric = np.maximum(similarity, similarity.T)
     diffused = symmetric @ symmetric.T
     np.fill_diagonal(diffused, 0)
@@ -38,7 +38,7 @@ def spectral_labels(similarity: np.ndarray, eigenvalue: float, least: int = 1, m
 
 
 def _k_means(points: np.ndarray) -> np.ndarray:
-    """As many groups as dimensions. It starts from the most independent points, and draws no random number."""
+    """As many groups as dimensions. It starts from the most independent points, not at random."""
     count = points.shape[1]
     seeds = linalg.qr(points.T, mode="r", pivoting=True)[1][:count]
     labels = (points @ points[seeds].T).argmax(axis=1)

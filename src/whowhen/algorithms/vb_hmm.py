@@ -101,7 +101,7 @@ def _forward_backward(
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Posteriors, each speaker's expected entries, and the log-evidence.
 
-    A step keeps its speaker with chance `stay` and otherwise draws one from `priors`, so work is linear in both.
+    A step keeps its speaker with chance `stay` and otherwise draws one from `priors`.
     """
     steps, speakers = likelihoods.shape
     shares, scales = np.empty((steps, speakers)), np.zeros(steps)

@@ -2,15 +2,14 @@
 
 import functools
 import inspect
-import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from whowhen.cli.console import new_app, notice, printable, progress_bar
+from whowhen.cli.console import new_app, printable
+from whowhen.cli.long_progress import long_progress
 from whowhen.training.detector import train_overlap, train_speech
 from whowhen.training.ivector import train_ivector
 from whowhen.training.memory import keep_freed_memory
@@ -19,7 +18,6 @@ from whowhen.training.scorer import train_scorer
 from whowhen.training.voice import STEPS, train_voice
 
 app = new_app()
-_LOG_SECONDS = 60
 
 Voices = Annotated[
     str,
@@ -65,16 +63,7 @@ def trainer(command: Callable[..., object]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
-        logged = time.monotonic()
-        with progress_bar() as draw:
-
-            def progress(share: float, caption: str) -> None:
-                nonlocal logged
-                draw(share, caption)
-                if not sys.stderr.isatty() and time.monotonic() - logged > _LOG_SECONDS:
-                    logged = time.monotonic()
-                    notice(caption)
-
+        with long_progress() as progress:
             trained = command(progress=progress, **arguments)
         print(f"{printable(str(arguments['model']))}: {trained}")
 

@@ -27,7 +27,8 @@ def notes_text(kind: str, **notes: Any) -> str:
 
 def packed_arrays(notes: str, arrays: Mapping[str, np.ndarray]) -> bytes:
     members: dict[str, Any] = {name: array.astype(np.float32) for name, array in arrays.items()}
-    np.savez(file := io.BytesIO(), **members, **{NOTES_KEY: notes})
+    members[NOTES_KEY] = notes
+    np.savez(file := io.BytesIO(), **members)
     return file.getvalue()
 
 
@@ -79,7 +80,7 @@ class StageFile:
         if (own := ModelId(*self.notes["embedding"])).sha256 != embedding.sha256:
             raise ModelError(
                 f"{self._path}: was trained for the embedding {own.name} ({own.sha256[:8]}), not "
-                f"{embedding.name} ({embedding.sha256[:8]}); train one for it with 'whowhen train {self._kind}'"
+                f"{embedding.name} ({embedding.sha256[:8]}); see 'whowhen train {self._kind}'"
             )
 
     def _read_notes(self, text: str) -> None:

@@ -21,7 +21,7 @@ class ModularOptions(Section):
     )
     speech: str = option(
         "segmentation",
-        "segmentation, webrtc, resnet-lstm, reference (from --speech), or a file from 'whowhen train speech'.",
+        "segmentation, webrtc, resnet-lstm, reference (--speech), or a file from 'whowhen train speech'.",
         costly=True,
         path=_WORDS["speech"],
     )
@@ -38,6 +38,9 @@ class ModularOptions(Section):
     )
     window: float = option(1.5, "Seconds of speech in each embedded window.", costly=True, ge=0.5, le=7.5)
     shift: float = option(0.75, "Most seconds from one window to the next.", costly=True, ge=0.1, le=7.5)
+    cut_at_changes: bool = option(
+        True, "Where segmentation-3.0 is in use, end windows at the changes of speaker it hears.", costly=True
+    )
     scoring: Literal["cosine", "plda", "lstm"] = option("cosine", "How windows are compared.", costly=True)
     plda: str | None = option(
         None, "A file from 'whowhen train plda'. Default: plda-EMBEDDING.npz.", costly=True, path=True
@@ -69,7 +72,10 @@ class ModularOptions(Section):
         0.99, "The chance in vbx that the next window keeps its speaker.", ge=0, lt=1, search=(0.3, 0.99)
     )
     least_speech: float = option(
-        2.0, "A group with fewer seconds than this is shared among the others.", ge=0, search=(0, 6)
+        2.0,
+        "A group with fewer seconds is shared among the others; up to five times this in long recordings.",
+        ge=0,
+        search=(0, 6),
     )
     resegmentation: Literal["none", "gmm", "vb"] = option(
         "none", "How the boundaries between speakers are refined.", costly=True
@@ -98,7 +104,7 @@ class ModularOptions(Section):
     )
     overlap_labels: Literal["nearby", "nearest"] = option(
         "nearest",
-        "Who gets an overlap: everybody nearby, within 0.2 s as in the DKU system, or the nearest other speaker.",
+        "Who gets an overlap: everybody within 0.2 s, as in the DKU system, or the nearest other speaker.",
     )
 
     @field_validator("speech", "embedding", "overlap")

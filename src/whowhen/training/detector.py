@@ -44,7 +44,7 @@ def train_speech(
     **settings: Unpack[Settings],
 ) -> TrainedDetector:
     """Train a speech detector, or adapt the one in `start` to this corpus, and write an ONNX file."""
-    return _train("speech", 1, corpus, Run(model, settings, steps), start, steps)
+    return _train("speech", 1, corpus, Run(model, settings, steps, ".onnx"), start, steps)
 
 
 def train_overlap(
@@ -56,7 +56,7 @@ def train_overlap(
     **settings: Unpack[Settings],
 ) -> TrainedDetector:
     """Train an overlap detector, or adapt the one in `start` to this corpus, and write an ONNX file."""
-    return _train("overlap", 2, corpus, Run(model, settings, steps), start, steps)
+    return _train("overlap", 2, corpus, Run(model, settings, steps, ".onnx"), start, steps)
 
 
 def _train(

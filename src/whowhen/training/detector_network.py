@@ -7,6 +7,7 @@ from torch.nn import functional
 
 from whowhen.engines.modular.detectors import CHUNK_FRAMES
 from whowhen.engines.modular.sound import BANDS
+from whowhen.models.graph import Shape
 from whowhen.models.stage_file import notes_text
 from whowhen.training.layers import ResNetShape, resnet
 from whowhen.training.loop import Task
@@ -59,5 +60,5 @@ class DetectorNetwork(Task):
         pooled = graph("ReduceMean", graph.layer(self.maps, image), axes=[3], keepdims=0)
         states = graph.layer(self.lstm, graph("Transpose", pooled, perm=[0, 2, 1]))
         chances = graph("Sigmoid", graph("Squeeze", graph.layer(self.decide, states), [2]))
-        source = ("features", ["batch", CHUNK_FRAMES, BANDS])
-        return graph.file(source, chances, ["batch", "steps"], notes_text(kind, size=self.size))
+        shape: Shape = ["batch", CHUNK_FRAMES, BANDS]
+        return graph.file({"features": shape}, chances, ["batch", "steps"], notes_text(kind, size=self.size))

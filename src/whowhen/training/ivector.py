@@ -52,8 +52,8 @@ def train_ivector(
     steps: int | None = None,
     **settings: Unpack[Settings],
 ) -> Trained:
-    """Train on freshly augmented excerpts, `steps` batches in each of five iterations, and write an npz file."""
-    run = Run(model, settings, steps)
+    """Train for five iterations of `steps` freshly augmented batches, and write an npz file."""
+    run = Run(model, settings, steps, ".npz")
     shape = _SHAPES[run.size, eigenvoices]
     shape = replace(shape, steps=steps or shape.steps)
     with run.working():

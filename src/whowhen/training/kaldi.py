@@ -1,4 +1,4 @@
-"""A Kaldi data folder: wav.scp and utt2spk, with segments or an rttm if recordings are not one utterance each."""
+"""A Kaldi data folder: wav.scp and utt2spk, and for longer recordings segments or an rttm."""
 
 import os
 import re
@@ -19,7 +19,7 @@ _DECODER = re.compile(
 
 
 def is_kaldi(folder: Path) -> bool:
-    return os.path.isfile(folder / "wav.scp")
+    return os.path.exists(folder / "wav.scp")
 
 
 def read_kaldi(folder: Path) -> Corpus:

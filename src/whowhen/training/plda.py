@@ -91,7 +91,7 @@ def train_plda(
 
 
 def _calibration(ratios: np.ndarray, same: np.ndarray) -> tuple[float, float]:
-    """The slope and middle that make log-odds of them, if both kinds of pair are Gaussian with one variance."""
+    """The slope and middle that make log-odds of them, if both kinds are Gaussian with one variance."""
     own, others = ratios[same], ratios[~same]
     slope = (own.mean() - others.mean()) / ((own.var() + others.var()) / 2)
     return float(np.clip(slope, 1e-3, 1)), float(own.mean() + others.mean()) / 2

@@ -61,7 +61,9 @@ class Speakers(NamedTuple):
 class Run:
     """One training of the file `model`. Its work lies in a folder beside it until it is done."""
 
-    def __init__(self, model: PathLike, settings: Settings, steps: int | None = None) -> None:
+    def __init__(
+        self, model: PathLike, settings: Settings, steps: int | None = None, suffix: str = ""
+    ) -> None:
         if unknown := settings.keys() - Settings.__annotations__.keys():
             raise UsageError(f"training has no setting called {min(unknown)!r}")
         self.model, self.size, self.seed = Path(model), settings.get("size", "small"), settings.get("seed", 0)
@@ -69,6 +71,8 @@ class Run:
             raise UsageError(f"no size is called {self.size!r}; there are {', '.join(SIZES)}")
         if (steps is not None and steps < 1) or self.seed < 0:
             raise UsageError("steps must be at least 1, and the seed at least 0")
+        if not self.model.name.lower().endswith(suffix):
+            raise UsageError(f"{self.model}: give it the suffix {suffix}, by which the engine knows it")
         if os.path.isdir(self.model) or (os.path.exists(self.model) and not settings.get("force")):
             raise UsageError(f"{self.model}: exists; name a new file, or replace a model with --force")
         self.workers = Options().changed({"threads": settings.get("threads")}).workers
@@ -97,8 +101,8 @@ class Run:
             able = int((store.seconds >= _HELD_OUT_SECONDS).sum())
         if able < FEWEST_SPEAKERS:
             raise InputError(
-                f"{source}: training needs {FEWEST_SPEAKERS} speakers with {_HELD_OUT_SECONDS:.0f} s of speech "
-                f"each, and finds {able}; give each speaker a subfolder of clips"
+                f"{source}: training needs {FEWEST_SPEAKERS} speakers with {_HELD_OUT_SECONDS:.0f} s of "
+                f"speech each, and finds {able}; give each speaker a subfolder of clips"
             )
         return Speakers(store, *split_speakers(store.seconds, self.seed))
 

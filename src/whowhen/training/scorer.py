@@ -155,7 +155,7 @@ def _batch(
 def _rows(
     recordings: Sequence[Windows], length: int, count: int, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs, and whether each is one speaker. A row's own window may lie outside its columns, as in a tile."""
+    """Pairs, and whether each is one speaker. As in a tile, a row's window may lie outside its columns."""
     pairs, same = [], []
     for vectors, speakers in recordings:
         rows, first = random.integers(len(speakers), size=count), random.integers(len(speakers) - length + 1)

@@ -57,4 +57,4 @@ class ScorerNetwork(Task):
             source = graph("Mul", "pairs", size**0.5)
         scores = graph("Squeeze", graph.layer(self.decide, graph.layer(self.lstm, source)), [2])
         notes = notes_text("scorer", embedding=embedding, dimensions=size, longest=longest)
-        return graph.file(("pairs", ["rows", "columns", 2 * size]), scores, ["rows", "columns"], notes)
+        return graph.file({"pairs": ["rows", "columns", 2 * size]}, scores, ["rows", "columns"], notes)

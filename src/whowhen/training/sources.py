@@ -9,8 +9,8 @@ import numpy as np
 
 from whowhen.audio import MEDIA_SUFFIXES
 from whowhen.corpus import Corpus, Recording, load_corpus
+from whowhen.corpus.speakers import is_a_name, solo_spans
 from whowhen.errors import InputError
-from whowhen.intervals import intersection, union
 from whowhen.synthesis.voices import Voice, find_voices
 from whowhen.training.kaldi import is_kaldi, read_kaldi
 
@@ -67,7 +67,8 @@ def _is_labelled(path: Path, suffixes: tuple[str, ...]) -> bool:
         if path.suffix.lower() in MEDIA_SUFFIXES or not (os.path.exists(path) or ":" in path.name):
             raise InputError(f"{path}: is not a folder of voices, or a labelled corpus")
         return True
-    sounds, labels = set(), set()
+    sounds: set[str] = set()
+    labels: set[str] = set()
     for _, _, names in os.walk(path):
         for file in map(Path, names):
             if (suffix := file.suffix.lower()) == ".rttm":
@@ -78,15 +79,10 @@ def _is_labelled(path: Path, suffixes: tuple[str, ...]) -> bool:
 
 
 def _voices_of(corpus: Corpus, across_recordings: bool) -> list[Voice]:
-    """Labels such as A and B recur, so each recording's speakers count as people of their own."""
+    """Without `across_recordings`, a label such as A or SPEAKER_01 is another person in each recording."""
     parts: dict[str, list[tuple[Path, np.ndarray]]] = {}
     for recording in corpus:
-        turns = recording.reference.spans()
-        for speaker, own in turns.items():
-            others = union([span for name, spans in turns.items() if name != speaker for span in spans])
-            free = np.concatenate([[0], others.ravel(), [np.inf]]).reshape(-1, 2)
-            alone = intersection(intersection(own, free)[0], labelled_part(recording))[0]
-            if recording.audio and len(alone):
-                name = speaker if across_recordings else f"{recording.name}/{speaker}"
-                parts.setdefault(name, []).append((recording.audio, alone))
+        for speaker, alone in solo_spans(recording).items():
+            name = speaker if across_recordings or is_a_name(speaker) else f"{recording.name}/{speaker}"
+            parts.setdefault(name, []).append((recording.audio or Path(), alone))
     return [Excerpts(name, *zip(*own, strict=True)) for name, own in parts.items()]

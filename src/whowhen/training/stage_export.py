@@ -1,6 +1,6 @@
-"""Torch layers as an ONNX graph that keeps their weights by name, so that training can go on from the file."""
+"""Torch layers as an ONNX graph that keeps their weights by name, so that training can go on from it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import torch
@@ -63,8 +63,8 @@ class Exporter(Graph):
             )
         return self("Transpose", source, perm=[1, 0, 2])
 
-    def file(self, source: tuple[str, Shape], output: str, shape: Sequence[int | str], notes: str) -> bytes:
-        model = self.finish(dict([source]), output, shape)
+    def file(self, inputs: Mapping[str, Shape], output: str, shape: Shape, notes: str) -> bytes:
+        model = self.finish(inputs, output, shape)
         model.graph.initializer.extend(
             numpy_helper.from_array(weight.numpy(), name)
             for name, weight in self._network.state_dict().items()

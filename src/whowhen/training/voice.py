@@ -1,5 +1,6 @@
 """Training a voice model on a corpus of voices."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, Unpack
 
@@ -42,11 +43,13 @@ def train_voice(
     from whowhen.training.loop import Schedule, fit
     from whowhen.training.voice_examples import VoiceExamples
     from whowhen.training.voice_export import exported
-    from whowhen.training.voice_network import ARCHITECTURES, MarginSoftmax, VoiceNetwork
+    from whowhen.training.voice_network import ARCHITECTURES, Embedder, MarginSoftmax, VoiceNetwork
     from whowhen.training.voice_papers import PAPER_NETWORKS
 
     run = Run(model, settings, steps)
-    networks = {name: partial(VoiceNetwork, shape) for name, shape in ARCHITECTURES.items()}
+    networks: dict[str, Callable[[], Embedder]] = {
+        name: partial(VoiceNetwork, shape) for name, shape in ARCHITECTURES.items()
+    }
     networks |= {name: partial(network, run.size) for name, network in PAPER_NETWORKS.items()}
     if architecture not in networks:
         raise UsageError(f"no architecture is called {architecture!r}; there are {', '.join(networks)}")

@@ -1,6 +1,6 @@
-"""The modular engine: the DKU-Lenovo system for DIHARD II (Lin et al. 2020), with every stage exchangeable."""
+"""The modular engine: the DKU system for DIHARD II (Lin et al. 2020), with every stage exchangeable."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Unpack
 
@@ -17,11 +17,17 @@ from whowhen.engines.modular.embedders import VoiceEmbedder
 from whowhen.engines.modular.scorers import fused
 from whowhen.engines.modular.sound import FRAME_RATE, Sound, hear
 from whowhen.engines.modular.stages import Stages
-from whowhen.engines.modular.windows import SHORTEST_WINDOW, frames_in, own_parts, sliding_windows
+from whowhen.engines.modular.windows import (
+    SHORTEST_WINDOW,
+    cut_at_changes,
+    frames_in,
+    own_parts,
+    sliding_windows,
+)
 from whowhen.errors import InputError, UsageError
 from whowhen.intervals import runs
 from whowhen.options import Options
-from whowhen.turns import Diarization
+from whowhen.turns import Diarization, ModelId
 
 # The share of the progress that the features take. The stages have equal parts of the rest.
 _HEARING = 0.1
@@ -48,7 +54,7 @@ class Findings:
 class ModularEngine:
     def __init__(self, options: Options, **own: Unpack[Stages]) -> None:
         chosen, shelf = options.modular, Shelf(options)
-        self._options, self._own, self._shelf, self.models = options, own, shelf, shelf.models
+        self._options, self._own, self._shelf = options, own, shelf
         self._speech = own.get("speech") or shelf.detector("speech", chosen.speech)
         self._embedder = own.get("embedding") or shelf.embedder(chosen.embedding)
         self._systems = [(self._embedder, own.get("scoring") or shelf.scorer(chosen.scoring, self._embedder))]
@@ -59,6 +65,9 @@ class ModularEngine:
         own.get("clustering") or shelf.clusterer(chosen, self._embedder)
         self._resegments = bool(own.get("resegmentation") or shelf.resegmenter(chosen))
         self._overlap = own.get("overlap") or shelf.detector("overlap", chosen.overlap)
+        self._changes = shelf.change_detector()
+        shelf.models |= {role: _identity(stage) for role, stage in own.items()}
+        self.models: Mapping[str, ModelId] = shelf.models
         self.voice_model = self._embedder.model if isinstance(self._embedder, VoiceEmbedder) else None
 
     def analyse(self, audio: Audio, speech: np.ndarray | None, progress: Progress) -> Findings | None:
@@ -83,7 +92,9 @@ class ModularEngine:
             speech = _checked("speech", self._speech(next(staged)), frames) > options.speech_threshold
         if not speech.any():
             return None
-        windows = sliding_windows(runs(speech), options.window, min(options.shift, options.window))
+        overlap = _checked("overlap", self._overlap(next(staged)), frames) if self._overlap else None
+        spans = cut_at_changes(runs(speech), self._changes(sound)) if self._changes else runs(speech)
+        windows = sliding_windows(spans, options.window, min(options.shift, options.window))
         embedded = {
             id(embedder): _checked("embedding", embedder(next(staged), windows), len(windows), None)
             for embedder in {id(embedder): embedder for embedder, _ in self._systems}.values()
@@ -95,7 +106,6 @@ class ModularEngine:
             _checked("scoring", scorer(embedded[id(embedder)][scored]), len(scored), len(scored))
             for embedder, scorer in self._systems
         ]
-        overlap = _checked("overlap", self._overlap(next(staged)), frames) if self._overlap else None
         features = sound.features if self._resegments else None
         return Findings(
             allowed, own_parts(windows, speech), vectors, scored, fused(scores), overlap, features
@@ -149,6 +159,11 @@ class ModularEngine:
             raise UsageError("the resegmentation stage gave a speaker that the clustering did not")
         # A hint outranks a speaker's fading away.
         return moved if len(np.unique(moved[moved >= 0])) >= options.speaker_range[0] else labels
+
+
+def _identity(stage: object) -> ModelId:
+    """What results record of somebody's own stage."""
+    return getattr(stage, "identity", ModelId(getattr(stage, "__name__", type(stage).__name__), ""))
 
 
 def _in_stages(sound: Sound, count: int, progress: Progress) -> Iterator[Sound]:

@@ -45,6 +45,11 @@ class Shelf:
         path = self._trained(None if choice == "resnet-lstm" else choice, f"{kind}.onnx", f"{kind} CORPUS")
         return self._listed(kind, ResNetLstm(path, kind, self._exact_runtime))
 
+    def change_detector(self) -> Detector | None:
+        """Only if it comes free with another detector."""
+        wanted = self._options.modular.cut_at_changes and "segmentation" in self.models
+        return self._segmentation.changes if wanted else None
+
     def embedder(self, choice: str) -> VoiceEmbedder | IvectorEmbedder:
         choice = resolved(self._options.voice_model) if choice == "auto" else choice
         if choice not in self._embedders:
@@ -113,7 +118,7 @@ class Shelf:
     ) -> tuple[Path, ModelId]:
         if (identity := getattr(embedder, "identity", None)) is None:
             raise UsageError(
-                f"a {kind} file is tied to an embedding, so yours needs an identity: ModelId(name, version)"
+                f"a {kind} file is tied to an embedding, so yours needs an `identity`, a ModelId"
             )
         choice = self._choices.get(identity, identity.name)
         given = (
@@ -128,8 +133,9 @@ class Shelf:
         path = Path(named) if named else self._folder / usual_name
         if not os.path.exists(path):
             hint = "" if named else ", or set modular.models to the folder that holds it"
+            output = shlex.quote(str(path))
             raise ModelError(
-                f"{path}: no such model; train it with: whowhen train {command} -o {shlex.quote(str(path))}{hint}"
+                f"{path}: no such model; train it with: whowhen train {command} -o {output}{hint}"
             )
         return path
 

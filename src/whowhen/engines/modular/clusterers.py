@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # VBx starts from a clustering this far under the recording's own threshold, as published.
 _VBX_OFFSET = 0.015
 _MOST_EIGENVALUES = 100
+_USUAL_SECONDS = 100
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,9 @@ def settled(
     """Labels from 0 whose count is within the hints, with -1 in place of groups too small to be a speaker."""
     labels = in_first_order(labels)
     totals = group_sums(seconds, labels)
-    kept = (totals >= min(least_speech, totals.max()))[labels]
+    # The longer the recording, the more stray windows happen to be alike.
+    enough = least_speech * np.sqrt(np.clip(totals.sum() / _USUAL_SECONDS, 1, 25))
+    kept = (totals >= min(enough, totals.max()))[labels]
     if kept.sum() < least:
         kept[:] = True
     points, weights, own = unit(vectors[kept]), seconds[kept], in_first_order(labels[kept])

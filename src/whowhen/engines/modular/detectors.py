@@ -7,6 +7,8 @@ import numpy as np
 from whowhen.audio import RATE
 from whowhen.audio.stream import reblocked
 from whowhen.engines.modular.sound import BANDS, FRAME_RATE, Sound
+from whowhen.engines.neural.cutting import FRAME_SECONDS, chances_of, frame_edges
+from whowhen.engines.neural.loudness import frame_power, sharpened
 from whowhen.engines.neural.windows import Batch, batches
 from whowhen.errors import require_extra
 from whowhen.models import segmentation
@@ -42,7 +44,7 @@ class Webrtc:
 
 
 class Segmentation:
-    """segmentation-3.0. One pass serves both of its detectors."""
+    """segmentation-3.0, read as the neural engine reads it. One pass serves all three detectors."""
 
     def __init__(self, segmenter: segmentation.Segmenter) -> None:
         self._segmenter, self.identity = segmenter, segmenter.identity
@@ -53,18 +55,24 @@ class Segmentation:
     def overlap(self, sound: Sound) -> np.ndarray:
         return self._chances(sound)[1]
 
-    def _chances(self, sound: Sound) -> list[np.ndarray]:
-        def segment(batch: Batch) -> tuple[list[int], np.ndarray]:
-            classes = self._segmenter(batch.windows())
-            return batch.firsts, np.stack([1 - classes[..., 0], classes[..., 4:].sum(axis=2)], axis=2)
+    def changes(self, sound: Sound) -> np.ndarray:
+        return self._chances(sound)[2]
 
+    def _chances(self, sound: Sound) -> list[np.ndarray]:
         if self not in sound.shared:
             work = batches(sound.audio.mono_blocks(), _SEGMENTATION_STEP)
-            firsts, chances = zip(*sound.each(segment, work, sound.duration / 20), strict=True)
+            firsts, chances = zip(*sound.each(self._segment, work, sound.duration / 40), strict=True)
             blend = _blended(np.concatenate(firsts), np.concatenate(chances))
-            middles = ((np.arange(len(blend)) + 0.5) * segmentation.HOP + segmentation.FIRST_EDGE) / RATE
+            middles = frame_edges(0, len(blend))[:-1] + FRAME_SECONDS / 2
             sound.shared[self] = [_by_frame(sound, middles, own) for own in blend.T]
         return sound.shared[self]
+
+    def _segment(self, batch: Batch) -> tuple[list[int], np.ndarray]:
+        windows = batch.windows()
+        chances = np.stack([chances_of(classes) for classes in self._segmenter(windows)])
+        for own, samples in zip(chances, windows, strict=True):
+            own[:, 0] = sharpened(own[:, 0], frame_power(samples, len(own)))
+        return batch.firsts, chances
 
 
 class ResNetLstm:

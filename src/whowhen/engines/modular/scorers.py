@@ -14,7 +14,7 @@ from whowhen.models.stage_file import StageFile
 from whowhen.turns import ModelId
 
 # A voice model's threshold is for two speakers who both say a lot; single windows of one voice differ more.
-_THRESHOLD_SHARE = 0.8
+_THRESHOLD_SHARE = 0.71
 _PAIRS_AT_ONCE = 16_000
 
 

@@ -16,7 +16,7 @@ Scorer = Callable[[np.ndarray], np.ndarray]
 Clusterer = Callable[[np.ndarray, np.ndarray, int, int], np.ndarray]
 """Takes those scores and vectors, and the fewest and most speakers allowed, and gives (n,) labels."""
 Resegmenter = Callable[[np.ndarray, np.ndarray], np.ndarray]
-"""Takes `Sound.features` and each frame's speaker, from 0, or -1 outside speech, and gives better speakers."""
+"""Takes `Sound.features` and each frame's speaker, from 0, or -1 outside speech, and gives better ones."""
 
 
 class Stages(TypedDict, total=False):

@@ -1,12 +1,14 @@
 """Sliding windows over speech, and their labels back on the frames. All spans here are in frames."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from whowhen.engines.modular.sound import FRAME_RATE
-from whowhen.intervals import expanded
+from whowhen.intervals import covered, expanded
 
 SHORTEST_WINDOW = FRAME_RATE // 2
 """A window with less speech is given a speaker, but has no say in who the speakers are."""
+_SURE_CHANGE, _SHORTEST_PART = 0.5, 20
 
 
 def frames_in(regions: np.ndarray, frames: int) -> np.ndarray:
@@ -19,8 +21,17 @@ def frames_in(regions: np.ndarray, frames: int) -> np.ndarray:
     return mask
 
 
+def cut_at_changes(regions: np.ndarray, changes: np.ndarray) -> np.ndarray:
+    """The regions, cut at each clear peak of the frames' chances of a change of speaker."""
+    around = sliding_window_view(np.pad(changes, _SHORTEST_PART), 2 * _SHORTEST_PART + 1)
+    likely = np.flatnonzero(changes > _SURE_CHANGE)
+    peaks = likely[around[likely].argmax(axis=1) == _SHORTEST_PART]
+    inner = regions[np.diff(regions)[:, 0] > 2 * _SHORTEST_PART] + [_SHORTEST_PART, -_SHORTEST_PART]
+    return np.sort(np.concatenate([regions.ravel(), peaks[covered(inner, peaks)].repeat(2)])).reshape(-1, 2)
+
+
 def sliding_windows(regions: np.ndarray, seconds: float, shift: float) -> np.ndarray:
-    """(n, 2) windows, spread evenly over each region, at most `shift` seconds apart. A short region is one."""
+    """Windows spread evenly over each region, at most `shift` seconds apart. A short region is one."""
     length, step = round(seconds * FRAME_RATE), round(shift * FRAME_RATE)
     spare = np.maximum(regions[:, 1] - regions[:, 0] - length, 0)
     steps = -(-spare // step)

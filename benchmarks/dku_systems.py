@@ -1,0 +1,192 @@
+"""For `dku_tables`: many systems on the same recordings, with each network run only once."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+from whowhen import Diarization, Options
+from whowhen.algorithms.cepstra import Cepstra
+from whowhen.audio import open_audio
+from whowhen.corpus import Recording, load_corpus
+from whowhen.engines.modular import Findings, ModularEngine
+from whowhen.engines.modular.choice import Shelf
+from whowhen.engines.modular.scorers import fused
+from whowhen.engines.modular.sound import FRAME_RATE, Sound, hear
+from whowhen.engines.modular.windows import frames_in
+from whowhen.evaluation import Tally, score
+from whowhen.files import replacing
+from whowhen.intervals import runs
+from whowhen.options.config import SHIPPED, read_config
+from whowhen.training.voice_calibration import equal_error_rate
+
+GRIDS = {
+    "ahc": {"threshold": np.arange(-4, 4.1, 0.5).tolist()},
+    "spectral": {"eigenvalue": [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.97, 0.99]},
+    "vbx": {"vbx_regularisation": [2, 4, 8, 16, 32], "vbx_stay": [0.6, 0.9]},
+}
+
+
+@dataclass(frozen=True)
+class System:
+    """It is dku.toml in all that it does not say."""
+
+    parts: tuple[tuple[str, str], ...]
+    """The embedding and scoring of each fused part."""
+    clustering: str
+    resegmentation: str = "none"
+    overlap: bool = False
+    speech: str = "resnet-lstm"
+    plda_energy: float = 1.0
+
+    def __str__(self) -> str:
+        return f"{' & '.join(' + '.join(part) for part in self.parts)} + {self.clustering}"
+
+
+def mean_cepstrum(sound: Sound, windows: np.ndarray) -> np.ndarray:
+    """An embedding with no training at all."""
+    cepstra = Cepstra()(sound.features)
+    vectors = np.array([cepstra[first:end].mean(axis=0) for first, end in windows])
+    return (vectors - vectors.mean(axis=0)) / (cepstra.std(axis=0) + 1e-6)
+
+
+class Bench:
+    def __init__(self, data: Path, folder: Path, threads: int | None) -> None:
+        self._folder = folder
+        self.options = read_config(SHIPPED / "dku.toml").options.changed(
+            {"modular.models": folder, "threads": threads}
+        )
+        places = {"dev": folder / "dev" / "ordinary", "real": data / "real", "mixed": data / "mixed"}
+        places["restaurant"] = folder / "eval" / "restaurant"
+        self.sets = {name: list(load_corpus(place)) for name, place in places.items()}
+        self._shelf = Shelf(self.options)
+        for name in ("_sound", "_detector", "_engine", "_embedded", "_scores", "chosen", "tallies"):
+            setattr(self, name, cache(getattr(self, name)))
+
+    def chances(self, kind: str, choice: str, recording: Recording) -> np.ndarray:
+        return self._detector(kind, choice)(self._sound(recording))
+
+    def detection(self, kind: str, choice: str, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """For every frame of a set: whether the detector finds `kind`, and whether the reference has it."""
+        found = [self.chances(kind, choice, recording) > 0.5 for recording in self.sets[name]]
+        talkers = [self._talk(recording).sum(axis=0) for recording in self.sets[name]]
+        return np.concatenate(found), np.concatenate(talkers) > (kind == "overlap")
+
+    def chosen(self, system: System) -> dict[str, float]:
+        """The thresholds that do best on the development set, with reference speech regions."""
+        plain = replace(system, resegmentation="none", overlap=False, speech="resnet-lstm")
+        if plain != system:
+            return self.chosen(plain)
+        grid = GRIDS[system.clustering]
+        trials = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+        return min(trials, key=lambda trial: sum(self._tallies(system, "dev", True, trial), Tally()).der)
+
+    def tallies(self, system: System, name: str, reference: bool) -> list[Tally]:
+        return self._tallies(system, name, reference, self.chosen(system))
+
+    def total(self, system: System, name: str, reference: bool = True) -> Tally:
+        return sum(self.tallies(system, name, reference), Tally())
+
+    def error_rate(self, embedding: str, scoring: str, name: str) -> float:
+        """The equal error rate of pairs of windows in one recording that share no sound."""
+        scores, same = [], []
+        for recording in self.sets[name]:
+            findings = self._embedded(embedding, recording, "reference")
+            talk = [
+                np.bincount(findings.parts[own], minlength=len(findings.vectors))
+                for own in self._talk(recording)
+            ]
+            speakers, apart = (
+                np.argmax(talk, axis=0)[findings.scored],
+                np.triu_indices(len(findings.scored), 3),
+            )
+            scores.append(self._scores(embedding, scoring, 1.0, recording, "reference")[apart])
+            same.append((speakers[:, None] == speakers)[apart])
+        return equal_error_rate(np.concatenate(scores), np.concatenate(same))
+
+    def _tallies(
+        self, system: System, name: str, reference: bool, thresholds: dict[str, float]
+    ) -> list[Tally]:
+        stages = {"clustering": system.clustering, "resegmentation": system.resegmentation}
+        options, speech = (
+            self.options.changed({"modular": stages | thresholds}),
+            "reference" if reference else system.speech,
+        )
+        return [
+            score(
+                own.reference, self._result(system, own, speech, options), duration=self._sound(own).duration
+            )
+            for own in self.sets[name]
+        ]
+
+    def _result(self, system: System, recording: Recording, speech: str, options: Options) -> Diarization:
+        embedding = system.parts[0][0]
+        if (findings := self._embedded(embedding, recording, speech)) is None:
+            return Diarization()
+        scores = fused([self._scores(*part, system.plda_energy, recording, speech) for part in system.parts])
+        overlap = self.chances("overlap", "resnet-lstm", recording) if system.overlap else None
+        return self._engine(embedding).assign(replace(findings, scores=scores, overlap=overlap), options)
+
+    def _scores(
+        self, embedding: str, scoring: str, energy: float, recording: Recording, speech: str
+    ) -> np.ndarray:
+        findings = self._embedded(embedding, recording, speech)
+        if scoring == "cosine":
+            return findings.scores
+        return _scorer(self.options.changed({"modular.plda_energy": energy}), embedding, scoring)(
+            findings.vectors[findings.scored]
+        )
+
+    def _embedded(self, embedding: str, recording: Recording, speech: str) -> Findings | None:
+        regions = recording.reference.speech()
+        if speech != "reference":
+            regions = runs(self.chances("speech", speech, recording) > 0.5) / FRAME_RATE
+        return self._engine(embedding).analyse_sound(self._sound(recording), regions, lambda seconds: None)
+
+    def _engine(self, embedding: str) -> ModularEngine:
+        options = self.options.changed(
+            {"modular": {"speech": "reference", "scoring": "cosine", "overlap": "none"}}
+        )
+        if embedding == "untrained":
+            return ModularEngine(options, embedding=mean_cepstrum)
+        return ModularEngine(options, embedding=_Remembered(self._shelf.embedder(embedding), self._folder))
+
+    def _detector(self, kind: str, choice: str) -> Callable[[Sound], np.ndarray]:
+        return _Remembered(self._shelf.detector(kind, choice), self._folder)
+
+    def _sound(self, recording: Recording) -> Sound:
+        return hear(open_audio(recording.audio), self.options.workers)
+
+    def _talk(self, recording: Recording) -> np.ndarray:
+        """(speakers, frames) of who talks."""
+        frames = len(self._sound(recording).features)
+        return np.array([frames_in(spans, frames) for spans in recording.reference.spans().values()])
+
+
+@cache
+def _scorer(options: Options, embedding: str, scoring: str) -> Callable[[np.ndarray], np.ndarray]:
+    shelf = Shelf(options)
+    return shelf.scorer(scoring, shelf.embedder(embedding))
+
+
+class _Remembered:
+    """A stage whose outputs are kept on disk, so that an interrupted run of the tables loses little."""
+
+    def __init__(self, stage: Callable[..., np.ndarray], folder: Path) -> None:
+        self._stage, self._folder = stage, folder / "cache" / "outputs"
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._stage, name)
+
+    def __call__(self, sound: Sound, *windows: np.ndarray) -> np.ndarray:
+        if not hasattr(self._stage, "identity"):
+            return self._stage(sound, *windows)
+        key = (self._stage.identity, sound.audio.fingerprint(), [own.tobytes() for own in windows])
+        if not (path := self._folder / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:20]}.npy").exists():
+            with replacing(path) as temporary, temporary.open("wb") as file:
+                np.save(file, self._stage(sound, *windows))
+        return np.load(path)
