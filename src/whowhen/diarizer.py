@@ -21,15 +21,14 @@ from whowhen.threads import one_blas_thread
 from whowhen.turns import Diarization, ModelId, Provenance
 from whowhen.version import VERSION
 from whowhen.voices import KnownVoices
-from whowhen.voices.bandwidth import is_narrowband, opening
-from whowhen.voices.clips import VOICEPRINTS, Clips, check_folder, check_outside
-from whowhen.voices.enrolment import Enroller, check_options
+from whowhen.voices.bandwidth import opens_narrowband
+from whowhen.voices.enrolment import Enroller
 from whowhen.voices.labels import ANONYMOUS, with_names_from
+from whowhen.voices.naming import KnownLike, Naming, enrolled
 
 if TYPE_CHECKING:
     from whowhen.voices.library import Library
 
-KnownLike = KnownVoices | Clips
 SpeechLike = Diarization | str | os.PathLike[str] | ArrayLike
 ConfigLike = Config | Options | str | os.PathLike[str]
 OnProgress = Callable[[float], object]
@@ -68,14 +67,8 @@ class Diarizer:
         self._config = config if isinstance(config, Config) else Config(config or Options())
         self.options = self._config.options.changed(options)
         self._latest: tuple[Hashable, Analysis] | None = None
-        self._known, self.link, self._known_threshold = known, link, known_threshold
-        self.knows_voices = known is not None
-        if self.knows_voices:
-            check_options(self.options, known_threshold)
-        if isinstance(known, str | os.PathLike):
-            check_folder(Path(known), link)
-        elif link:
-            raise UsageError("linking needs a folder for its library: add --known DIR")
+        self._naming = Naming(known, link, known_threshold, self.options)
+        self.knows_voices, self.link = known is not None, link
 
     @cached_property
     def engine(self) -> Engine:
@@ -97,42 +90,31 @@ class Diarizer:
     @cached_property
     def known(self) -> KnownVoices | None:
         """The voices that it names, unless it links. Asking hears their clips."""
-        return None if self._known is None or self.link else self.enrol(self._known)
+        return None if self._naming.known is None or self.link else self.enrol(self._naming.known)
 
     @cached_property
     def library(self) -> "Library | None":
         """The library that it links to. Asking opens that, and hears any new clips."""
-        if not (self.link and isinstance(self._known, str | os.PathLike)):
+        if self._naming.library_folder is None:
             return None
         from whowhen.voices.library import Library
 
-        return Library(self._known, self._enroller())
+        return Library(self._naming.library_folder, self._enroller())
 
     @cached_property
     def recipe(self) -> str:
         """A checksum of all that shapes a result, but for the audio, and for what a library has learnt."""
         voices = self.library.id if self.library else self.known and self.known.checksum
-        return digest(VERSION, self.options.for_record(), dict(self.models), voices, self._known_threshold)
+        return digest(VERSION, self.options.for_record(), dict(self.models), voices, self._naming.threshold)
 
     def prepare(self, sources: Iterable[Audio | Path] = ()) -> None:
         """Load the models and hear the clips now, so that what is wrong with them is told before any work."""
-        if self.link and isinstance(self._known, str | os.PathLike):
-            check_outside(Path(self._known), sources)
+        self._naming.check_outside(sources)
         _ = self.recipe
 
     def enrol(self, clips: KnownLike) -> KnownVoices:
         """The voiceprints of a folder, or of each person's clips by name, for any number of calls."""
-        enroller = self._enroller()
-        if isinstance(clips, KnownVoices):
-            return enroller.checked(clips)
-        if isinstance(clips, Mapping):
-            return enroller.known(enroller.voiceprints(clips))
-        check_folder(folder := Path(clips), link=False)
-        if not os.path.exists(folder / VOICEPRINTS):
-            return enroller.known(enroller.voiceprints(folder))
-        from whowhen.voices.library import known_in
-
-        return known_in(folder, enroller)
+        return enrolled(clips, self._enroller())
 
     def __call__(
         self,
@@ -201,9 +183,7 @@ class Diarizer:
         options, library = self.cheaply_changed(changes), self.library
         if library is None:
             raise UsageError("this diarizer has no library: make it with known=FOLDER, link=True")
-        # A pipe that was opened by its path is used up.
-        readable = isinstance(source, Audio) or source.is_file()
-        narrowband = readable and is_narrowband(opening(open_audio(source, track=options.track), 60))
+        narrowband = opens_narrowband(source, options.track)
         with library.locked():
             result = self._anonymous(analysis, options, library.known())
             return library.link(result, source, settings, options.speaker_range[0], narrowband)
@@ -219,8 +199,7 @@ class Diarizer:
         return self.library.known() if self.library else self.known
 
     def _enroller(self) -> Enroller:
-        check_options(self.options, self._known_threshold)
-        return Enroller(self.engine, self.options, self._known_threshold)
+        return Enroller(self.engine, self.options, self._naming.threshold)
 
     def _anonymous(self, analysis: Analysis, options: Options, voices: KnownVoices | None) -> Diarization:
         def with_at_least(count: int) -> Diarization:

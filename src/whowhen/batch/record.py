@@ -76,14 +76,21 @@ def write_recorded(path: Path, content: str | bytes, entry: Mapping[str, Any]) -
 @contextmanager
 def _recorded(path: Path, entry: Mapping[str, Any]) -> Iterator[Path]:
     with files.replacing(path) as temporary:
-        yield temporary
-        checksums = {
-            "version": RECORD_VERSION,
-            "sha256": files.sha256_of(temporary),
-            # The entry is written first, so after a crash the file may still be our earlier one.
-            "replaces": checksum_of(path) if is_as_written(path) else "",
-        }
-        files.write_atomically(_entry_path(path), json.dumps({**entry, **checksums}))
+        # Filled in the hidden folder, so that a kill leaves no part of a file among the outputs.
+        staged = _entry_path(path).with_name(temporary.name)
+        staged.parent.mkdir(exist_ok=True)
+        try:
+            yield staged
+            checksums = {
+                "version": RECORD_VERSION,
+                "sha256": files.sha256_of(staged),
+                # The entry is written first, so after a crash the file may still be our earlier one.
+                "replaces": checksum_of(path) if is_as_written(path) else "",
+            }
+            files.write_atomically(_entry_path(path), json.dumps({**entry, **checksums}))
+            staged.replace(temporary)
+        finally:
+            staged.unlink(missing_ok=True)
 
 
 def entry_of(path: Path) -> dict[str, Any]:

@@ -1,16 +1,18 @@
 """Telling telephone sound, in which strangers are more alike than elsewhere."""
 
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 
-from whowhen.audio import RATE, Audio
+from whowhen.audio import RATE, Audio, open_audio
 from whowhen.audio.stream import BLOCK
 
 _FRAME = 512
 # In Hz: a band that a telephone line passes, and one that it does not.
 _PASSED, _STOPPED = (2000, 3300), (4600, 6500)
 _LEAST_DROP_DB = 40
+_OPENING_SECONDS = 60
 
 
 def opening(audio: Audio, seconds: int) -> np.ndarray:
@@ -26,3 +28,9 @@ def is_narrowband(samples: np.ndarray) -> bool:
         power[low * _FRAME // RATE : high * _FRAME // RATE].mean() for low, high in (_PASSED, _STOPPED)
     )
     return bool(stopped < passed * 10 ** (-_LEAST_DROP_DB / 10))
+
+
+def opens_narrowband(source: Audio | Path, track: int) -> bool:
+    # A pipe that was opened by its path is used up.
+    readable = isinstance(source, Audio) or source.is_file()
+    return readable and is_narrowband(opening(open_audio(source, track=track), _OPENING_SECONDS))

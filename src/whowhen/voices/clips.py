@@ -1,7 +1,7 @@
 """Whose clips a folder holds."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from whowhen.audio import AudioLike, media_files
@@ -35,10 +35,3 @@ def check_folder(folder: Path, link: bool) -> None:
         raise UsageError(
             f"{folder}: holds no clips; put in one for each person, or start a library with --link"
         )
-
-
-def check_outside(folder: Path, recordings: Iterable[object]) -> None:
-    inside = folder.resolve()
-    for path in recordings:
-        if isinstance(path, Path) and path.resolve().is_relative_to(inside):
-            raise UsageError(f"{path}: lies in the library {folder}, where it would count as a person's clip")

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -49,6 +50,7 @@ class Enroller:
     """Hears clips with the engine that hears the recordings, so that their vectors compare."""
 
     def __init__(self, engine: Engine, options: Options, threshold: float | None = None) -> None:
+        check_options(options, threshold)
         self._engine: Engine = getattr(engine, "inner", engine)
         if (voice_model := getattr(self._engine, "voice_model", None)) is None:
             raise UsageError(f"with these options, the {options.engine} engine {_NO_VECTORS}")
@@ -65,7 +67,7 @@ class Enroller:
         return self.known(known.prints) if self._asked_threshold else known
 
     def voiceprints(self, clips: Path | Mapping[str, AudioLike | Sequence[AudioLike]]) -> list[Voiceprint]:
-        people = {
+        people: dict[str, Sequence[Any]] = {
             as_name(name): own if isinstance(own, list | tuple) else [own]
             for name, own in (clips_in(clips) if isinstance(clips, Path) else clips).items()
         }
