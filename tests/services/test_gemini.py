@@ -185,6 +185,7 @@ def test_closing_silence_is_not_held_against_the_times():
         ([0, 2000, 5000], 551, None, "no reading"),
         ([0, 575, 1055], 656, None, "no reading"),
         (["00:00", "02:00"], 551, None, "end at 02:00 for 551.0 s of audio, and no reading"),
+        ([0, 0.07, 0.18], 25, None, "no reading"),
         (["00:00", "15:00"], 551, None, "no reading"),
         (["00:00", 4.3, "09:11"], 551, None, "as seconds or as M.SS"),
         ([0, 4.3, 9.11], 560, None, "as M.SS or as decimal minutes"),

@@ -262,6 +262,14 @@ def test_audio_goes_to_the_cloud_only_if_the_chain_names_it(hum, monkeypatch, tm
     assert "because neural could not be loaded" in result.notes[1]
 
 
+def test_only_the_cloud_profile_names_a_cloud():
+    options = {path.stem: Diarizer(path).options for path in PROFILES.glob("*.toml")}
+    chains = {
+        name: [own.engine, *own.remote.fallbacks, *own.gemini.fallbacks] for name, own in options.items()
+    }
+    assert chains == {"local": ["neural"], "remote": ["remote", "neural"], "cloud": ["gemini"]}
+
+
 def test_one_failing_recording_stops_no_batch(cli, hum, tmp_path):
     for name in "abc":
         shutil.copy(hum, tmp_path / f"{name}.wav")

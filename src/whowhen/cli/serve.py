@@ -1,6 +1,7 @@
 """`whowhen serve`."""
 
 import signal
+import sys
 from typing import Annotated, Any
 
 import typer
@@ -46,4 +47,6 @@ def serve(
     server = Server(Diarizer(config), **given)
     # Once it has drained, uvicorn raises the signal again, and a stop on request is no failure.
     signal.signal(signal.SIGTERM, server.handle_exit)
+    # The event loop waits this long for a busy worker's turn to end, at each of a request's many steps.
+    sys.setswitchinterval(0.001)
     server.run()

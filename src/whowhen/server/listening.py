@@ -43,6 +43,8 @@ class Server(uvicorn.Server):
             timeout_graceful_shutdown=round(own.drain_seconds) + _GRACE,
         )
         super().__init__(config)
+        # A malformed form is told to its client, and should not let that client fill the log.
+        logging.getLogger("python_multipart").setLevel(logging.ERROR)
         self._socket = _listening_socket(own.host, own.port)
         host = f"[{own.host}]" if ":" in own.host else own.host
         self.url = f"http://{host}:{self._socket.getsockname()[1]}"

@@ -65,43 +65,41 @@ def read_times(times: Sequence[str], duration: float, audible_until: float) -> t
         name: np.array([clock(time) if ":" in time else number(float(time)) for time in times]).round(3)
         for name, (number, clock) in _READINGS.items()
     }
+    plain, sound_end = readings[_PLAIN], audible_until or duration
+    facts = f"end at {times[int(plain.argmax())]} for {duration:.1f} s of audio"
     # Speech may stop where the sound does, or at the end of the file.
-    ends = [duration, audible_until or duration]
-    fitting: dict[str, np.ndarray] = {}
-    for name, seconds in readings.items():
-        fits = any(abs(seconds.max() - end) <= _FIT * end + 1 for end in ends)
-        if fits and not any(np.allclose(seconds, other, rtol=0) for other in fitting.values()):
-            fitting[name] = seconds
-    if _PLAIN in fitting:
-        # H:MM:SS is what was asked for.
-        fitting.pop(_FRACTION, None)
-    if fitting.keys() == {_M_SS, _DECIMAL}:
-        fitting = {name: fitting[name] for name in _minutes_or_clock(fitting, ends)}
-    last = times[int(np.nan_to_num(readings[_PLAIN], nan=math.inf).argmax())]
-    facts = f"end at {last} for {duration:.1f} s of audio"
-    if len(fitting) > 1:
-        raise ServiceError(f"gave times that {facts}, and can be read as {' or as '.join(fitting)}")
-    if not fitting:
-        unspoken = ends[1] - readings[_PLAIN].max()
-        if not (
-            unspoken <= max(_OUTRO_SHARE * ends[1], _OUTRO_SECONDS) and readings[_PLAIN].max() <= duration
-        ):
+    names = _fitting(readings, ends=(sound_end, duration))
+    if len(names) > 1:
+        raise ServiceError(f"gave times that {facts}, and can be read as {' or as '.join(names)}")
+    if not names:
+        outro = min(max(_OUTRO_SHARE * sound_end, _OUTRO_SECONDS), (1 - _FIT) * sound_end)
+        if not sound_end - outro <= plain.max() <= duration:
             raise ServiceError(f"gave times that {facts}, and no reading of them fits")
-        return readings[_PLAIN], [f"Gemini's times {facts}, over 10% off; check that they cover the speech"]
-    name, seconds = fitting.popitem()
-    if name != _PLAIN:
-        return seconds, [
-            f"repaired Gemini's times, which {facts}: read as {name}, that is {seconds.max():g} s"
-        ]
-    return seconds, [f"Gemini's times {facts}; cut them at its end"] * bool(seconds.max() > duration + 1)
+        return plain, [f"Gemini's times {facts}, over 10% off; check that they cover the speech"]
+    if names != [_PLAIN]:
+        seconds = readings[names[0]]
+        repair = f"read as {names[0]}, that is {seconds.max():g} s"
+        return seconds, [f"repaired Gemini's times, which {facts}: {repair}"]
+    return plain, [f"Gemini's times {facts}; cut them at its end"] if plain.max() > duration + 1 else []
 
 
-def _minutes_or_clock(fitting: dict[str, np.ndarray], ends: list[float]) -> list[str]:
-    """M.SS and decimal minutes end under 24 s apart, so in a long recording both always fit."""
-    if (
-        len(set(fitting[_M_SS] % 60) - {0}) >= _TELLING_FRACTIONS
-        or np.abs(np.subtract(*fitting.values())).max() <= 1
-    ):
-        return [_M_SS]
-    exact = [name for name, seconds in fitting.items() if min(abs(seconds.max() - end) for end in ends) <= 1]
-    return exact or list(fitting)
+def _fitting(readings: dict[str, np.ndarray], ends: Sequence[float]) -> list[str]:
+    """The readings that fit, and differ. One with a clock field of 60 or more holds a NaN, and cannot."""
+
+    def ends_within(name: str, share: float) -> bool:
+        return any(abs(readings[name].max() - end) <= share * end + 1 for end in ends)
+
+    names: list[str] = []
+    for name, seconds in readings.items():
+        if ends_within(name, _FIT) and not any(np.array_equal(seconds, readings[other]) for other in names):
+            names.append(name)
+    if names == [_PLAIN, _FRACTION]:
+        # H:MM:SS is what was asked for.
+        return [_PLAIN]
+    if names == [_M_SS, _DECIMAL]:
+        # These end under 24 s apart, so in a long recording both always fit.
+        fractions = set(readings[_M_SS] % 60) - {0}
+        if len(fractions) >= _TELLING_FRACTIONS or np.allclose(readings[_M_SS], readings[_DECIMAL], atol=1):
+            return [_M_SS]
+        return [name for name in names if ends_within(name, 0)] or names
+    return names

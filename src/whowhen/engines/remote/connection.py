@@ -91,8 +91,9 @@ class Endpoint:
                 return deadline.run(talk)
             finally:
                 # This frees a thread that still waits, and tells the server that we have left.
+                # A TLS socket's own method would first turn its encryption off.
                 with suppress(OSError):
-                    line.shutdown(socket.SHUT_RDWR)
+                    socket.socket.shutdown(line, socket.SHUT_RDWR)
                 line.close()
         except ssl.SSLCertVerificationError:
             raise ServiceError("has a certificate that is not trusted") from None
