@@ -4,7 +4,13 @@ from collections import Counter
 
 import numpy as np
 
-from whowhen.algorithms.clustering import group_sums, linkage_in_blocks, merged_alike, merged_down
+from whowhen.algorithms.clustering import (
+    MOST_TIGHTER,
+    group_sums,
+    linkage_in_blocks,
+    merged_alike,
+    merged_down,
+)
 from whowhen.models.calibration import Calibration
 
 MOST_ITEMS = 200
@@ -47,8 +53,9 @@ class Memory:
 
     def _cluster(self) -> None:
         vectors, seconds, calibration = self._vectors, self._seconds, self._calibration
-        groups = linkage_in_blocks(vectors, seconds, calibration.threshold)
-        groups = merged_alike(vectors, seconds, groups, calibration.threshold, calibration.leniency)
+        threshold, strictness = calibration.threshold, calibration.strictness
+        groups = linkage_in_blocks(vectors, seconds, threshold + MOST_TIGHTER * strictness)
+        groups = merged_alike(vectors, seconds, groups, threshold, calibration.leniency, strictness)
         if groups.max() >= self._most_speakers:
             groups = merged_down(vectors, seconds, groups, self._most_speakers)
         self._groups = groups

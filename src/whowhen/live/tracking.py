@@ -15,10 +15,10 @@ from whowhen.options import Options
 
 # Shorter spans get labels, but have no say in who the speakers are.
 _ANCHOR_SECONDS = 0.8
-# A stream's speakers all start small, so most of a model's leniency to small groups goes to all groups.
-_MOST_LENIENCY, _FALL_PER_LENIENCY = 0.47, 0.065
+# A stream's speakers all start small, so leniency to small groups is capped; the threshold falls instead.
+_MOST_LENIENCY, _FALL_PER_LENIENCY = 0.4, 0.13
 # How far under the threshold a span is as likely a stranger's as a speaker's; an overlap resembles nobody.
-_STRANGER, _STRANGER_IN_OVERLAP = 0.05, 0.25
+_STRANGER, _STRANGER_IN_OVERLAP = 0.1, 0.27
 _SHARPNESS_GAIN = 1.35
 # Log-odds before the voice is heard: who has said much will say more, and strangers grow rarer with time,
 # but less so where many have come.
@@ -36,11 +36,9 @@ class Tracker:
     def __init__(self, calibration: Calibration, options: Options) -> None:
         self._options = options
         threshold = calibration.threshold if options.neural.threshold is None else options.neural.threshold
-        self._calibration = replace(
-            calibration,
-            threshold=threshold - _FALL_PER_LENIENCY * calibration.leniency,
-            leniency=min(calibration.leniency, _MOST_LENIENCY),
-        )
+        leniency = min(calibration.leniency, _MOST_LENIENCY)
+        threshold -= _FALL_PER_LENIENCY * (calibration.leniency - leniency)
+        self._calibration = replace(calibration, threshold=threshold, leniency=leniency)
         self._most_labels = options.speaker_range[1]
         self._memory = Memory(self._calibration, self._most_labels)
         self._recent: list[Span] = []
