@@ -164,7 +164,9 @@ def test_two_hundred_speakers_keep_their_labels_across_blocks():
     )
     spans = 3.0 * np.arange(5000)[:, None] + [0, 2.5]
     nothing = Links(*np.zeros((2, 0), int), *np.zeros((2, 0)))
-    evidence = Evidence(spans, vectors.astype("f"), np.full(5000, 2.5, "f"), np.arange(5000), nothing)
+    evidence = Evidence(
+        spans, vectors.astype("f"), np.full(5000, 2.5, "f"), np.arange(5000), nothing, np.ones(5000)
+    )
     labels = find_speakers(evidence, CamPlusPlus.calibration, 1, 1000).labels
     assert len(set(labels)) == len(set(zip(labels, truth, strict=True))) == 200
 

@@ -1,6 +1,7 @@
 """Grouping voice vectors. Labels are numbered from 0, in order of first appearance."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,9 @@ _USUAL_SECONDS, _LEAST_SIZE = 150.0, 2.0
 # The mean similarity within one voice, and the speech that half convinces us of another.
 _ALIKE, _TELLING_SECONDS = 0.85, 1.5
 _SPLIT_ROUNDS = 6
+# A group's pieces are taken to be this alike until its own pairs, in squared seconds, outweigh that guess.
+_GUESSED_TIGHTNESS, _GUESS_WEIGHT, _USUAL_TIGHTNESS = 0.95, 4.0, 0.82
+_MOST_LOOSER, MOST_TIGHTER = 0.1, 0.2
 
 
 def in_first_order(labels: np.ndarray) -> np.ndarray:
@@ -91,18 +95,34 @@ def _heaviest(totals: np.ndarray) -> np.ndarray:
     return np.sort(np.argsort(-totals, kind="stable")[:_MOST_GROUPS])
 
 
+class _Groups(NamedTuple):
+    size: np.ndarray
+    tightness: np.ndarray
+    """The mean dot product of two different members."""
+
+
 def merged_alike(
-    vectors: np.ndarray, seconds: np.ndarray, labels: np.ndarray, threshold: float, leniency: float
+    vectors: np.ndarray,
+    seconds: np.ndarray,
+    labels: np.ndarray,
+    threshold: float,
+    leniency: float,
+    strictness: float = 0.0,
 ) -> np.ndarray:
-    """Go on with average linkage below `threshold`, for groups that are small.
+    """Go on with average linkage, under a bar that suits each pair of groups.
 
     A person's voice varies, and the less of the recording a group holds, the likelier it is to be a part of
     somebody else. The bar falls by `leniency` over the square root of the smaller group's size.
+    It moves by `strictness` with the mean similarity inside the larger: a steady voice has no loose parts.
     """
     scale = np.sqrt(_USUAL_SECONDS / seconds.sum(), dtype=np.float32)
 
-    def merit(products: np.ndarray, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-        bar = threshold - leniency / np.sqrt(np.minimum(ours, theirs) * scale + _LEAST_SIZE)
+    def merit(products: np.ndarray, ours: _Groups, theirs: _Groups) -> np.ndarray:
+        smaller = np.minimum(ours.size, theirs.size)
+        tightness = np.where(ours.size > smaller, ours.tightness, theirs.tightness)
+        bar = threshold - leniency / np.sqrt(smaller * scale + _LEAST_SIZE)
+        # Bounded, or a wrong merge would loosen a group and invite the next.
+        bar += strictness * np.clip(tightness - _USUAL_TIGHTNESS, -_MOST_LOOSER, MOST_TIGHTER)
         return np.where(products > bar, products, -np.inf)
 
     return _merged_greedily(vectors, seconds, labels, lambda means: means, merit, 1)
@@ -111,8 +131,8 @@ def merged_alike(
 def merged_down(vectors: np.ndarray, seconds: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
     """Merge groups until `count` remain, by Ward's cost: a cough joins a voice before two voices join."""
 
-    def merit(products: np.ndarray, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-        return (products - 1) / (1 / ours + 1 / theirs)
+    def merit(products: np.ndarray, ours: _Groups, theirs: _Groups) -> np.ndarray:
+        return (products - 1) / (1 / ours.size + 1 / theirs.size)
 
     return _merged_greedily(vectors, seconds, labels, unit, merit, count)
 
@@ -122,15 +142,24 @@ def _merged_greedily(
     weights: np.ndarray,
     labels: np.ndarray,
     describe: Callable[[np.ndarray], np.ndarray],
-    merit: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray],
+    merit: Callable[[np.ndarray, _Groups, _Groups], np.ndarray],
     fewest: int,
 ) -> np.ndarray:
     """Merge the pair of the highest finite merit, which follows from its described means and its weights."""
-    totals, sums = group_sums(weights, labels), group_sums(vectors * weights[:, None], labels)
-    renamed, heavy = np.arange(len(totals)), _heaviest(totals)
-    totals, sums, parent = totals[heavy], sums[heavy], np.arange(len(heavy))
-    described = describe(sums / totals[:, None])
-    merits = merit(described @ described.T, totals[:, None], totals)
+    weighted = vectors * weights[:, None]
+    # With the last two, each member's product with itself can be taken out of a group's.
+    tallies = group_sums(np.column_stack([weights, weights**2, np.square(weighted).sum(axis=1)]), labels)
+    renamed, heavy = np.arange(len(tallies)), _heaviest(tallies[:, 0])
+    tallies, sums, parent = tallies[heavy], group_sums(weighted, labels)[heavy], np.arange(len(heavy))
+    totals = tallies[:, 0]
+
+    def tightness_of(which: np.intp | slice) -> np.ndarray:
+        total, own_weight, own_product = tallies[which].T
+        products = np.square(sums[which]).sum(axis=-1) - own_product
+        return (products + _GUESS_WEIGHT * _GUESSED_TIGHTNESS) / (total**2 - own_weight + _GUESS_WEIGHT)
+
+    described, groups = describe(sums / totals[:, None]), _Groups(totals, tightness_of(slice(None)))
+    merits = merit(described @ described.T, _Groups(totals[:, None], groups.tightness[:, None]), groups)
     np.fill_diagonal(merits, -np.inf)
     best = merits.max(axis=1)
     for _ in range(len(heavy) - fewest):
@@ -141,10 +170,11 @@ def _merged_greedily(
             break
         gone = merits[kept].argmax()
         parent[parent == gone] = kept
-        totals[kept] += totals[gone]
+        tallies[kept] += tallies[gone]
         sums[kept] += sums[gone]
         described[kept] = describe(sums[kept] / totals[kept])
-        row = merit(described @ described[kept], totals[kept], totals)
+        groups.tightness[kept] = tightness_of(kept)
+        row = merit(described @ described[kept], _Groups(totals[kept], groups.tightness[kept]), groups)
         row[(parent != np.arange(len(parent))) | (parent == kept)] = -np.inf
         merits[kept] = merits[:, kept] = row
         merits[gone] = merits[:, gone] = -np.inf

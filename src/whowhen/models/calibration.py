@@ -19,6 +19,10 @@ class Calibration:
     """Log-odds for each unit of similarity to a speaker."""
     adaptation: float
     """How far to trust the recording's own mean and spread over the model's, from 0 to under 1."""
+    strictness: float = 0.0
+    """How far the threshold follows the steadiness of a speaker's voice; see `merged_alike`."""
+    crowding: float = 0.0
+    """How far the threshold rises each time that the number of speakers doubles from two."""
 
     def reliability(self, seconds: np.ndarray) -> np.ndarray:
         """The cosine to expect between a piece's vector and its speaker's true one."""

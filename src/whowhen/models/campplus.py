@@ -24,7 +24,14 @@ _GRAPH_VERSION = 1
 class CamPlusPlus:
     identity = ModelId(CAMPPLUS.name, CAMPPLUS.sha256)
     calibration = Calibration(
-        threshold=0.66, rise=0.0, leniency=0.55, half_seconds=0.8, sharpness=20.0, adaptation=0.15
+        threshold=0.66,
+        rise=0.0,
+        leniency=0.57,
+        half_seconds=0.8,
+        sharpness=20.0,
+        adaptation=0.15,
+        strictness=0.6,
+        crowding=0.033,
     )
     dimensions = 192
     costly = True

@@ -11,7 +11,7 @@ from whowhen.algorithms.position import with_positions
 from whowhen.audio import Audio
 from whowhen.engines import Progress
 from whowhen.engines.front_end import front_end
-from whowhen.engines.neural.cutting import Pace, frame_edges
+from whowhen.engines.neural.cutting import Pace
 from whowhen.engines.neural.drawing import draw_turns
 from whowhen.engines.neural.listening import Findings, listen
 from whowhen.engines.neural.speakers import Evidence, find_speakers
@@ -23,9 +23,9 @@ from whowhen.options import Options
 from whowhen.turns import Diarization
 
 PRESETS = {
-    "fast": Pace(step=9.5, span=3.2, heard=1.2),
-    "balanced": Pace(step=5.0, span=3.2, heard=2.0),
-    "accurate": Pace(step=2.0, span=3.2, heard=3.2),
+    "fast": Pace(step=9.5, span=3.2, glance=0.8, heard=0.8),
+    "balanced": Pace(step=7.5, span=3.2, glance=1.0, heard=2.0),
+    "accurate": Pace(step=2.0, span=3.2, glance=3.2, heard=3.2),
 }
 
 
@@ -53,7 +53,7 @@ class NeuralEngine:
         options = self._options
         source, pace = front_end(audio, options), PRESETS[options.preset]
         if not self.voice_model.costly:
-            pace = replace(pace, heard=pace.span)
+            pace = replace(pace, glance=pace.span, heard=pace.span)
         return listen(source, speech, self.segmenter, self.voice_model, pace, options.workers, progress)
 
     def assign(self, analysis: Findings, options: Options) -> Diarization:
@@ -62,12 +62,11 @@ class NeuralEngine:
         calibration = self.voice_model.calibration
         if options.neural.threshold is not None:
             calibration = replace(calibration, threshold=options.neural.threshold)
-        spans = frame_edges(0, len(analysis.frames))[analysis.extents]
-        evidence = Evidence(spans, analysis.vectors, analysis.heard, analysis.partners, analysis.links)
+        evidence = Evidence.of(analysis)
         vectors = self.backend(analysis.vectors) if self.backend else analysis.vectors
         vectors = adapted(vectors, analysis.heard, evidence.pairs_in_one_turn(), calibration.adaptation)
         vectors = with_positions(
-            vectors, spans, analysis.delays, analysis.delay_step, options.array.position_weight
+            vectors, evidence.spans, analysis.delays, analysis.delay_step, options.array.position_weight
         )
         labelling = find_speakers(replace(evidence, vectors=vectors), calibration, *options.speaker_range)
         turns, exclusive = draw_turns(analysis, labelling, options.neural)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from whowhen.audio import RATE
+from whowhen.engines.neural.loudness import frame_power, sharpened
 from whowhen.engines.neural.windows import Batch
 from whowhen.intervals import covered, union
 from whowhen.models.segmentation import FIRST_EDGE, FRAMES, HOP, SPEAKERS_OF_CLASS
@@ -23,6 +24,8 @@ SHORTEST_HEARD = round(0.2 / FRAME_SECONDS)
 _SURE_CHANGE = 0.16
 QUIET_WEIGHT = 0.1
 _REACH = 8
+# Samples that a filterbank frame reaches to either side of its hop.
+_FRAME_REACH = 120
 
 
 @dataclass(frozen=True)
@@ -33,8 +36,10 @@ class Pace:
     """Seconds between windows."""
     span: float
     """Steady speech is cut into spans of at most this many seconds."""
+    glance: float
+    """This many seconds from the middle of a span are embedded first."""
     heard: float
-    """At most this many seconds from the middle of a span are embedded."""
+    """Where that leaves doubt, up to this many are."""
 
 
 class Window(NamedTuple):
@@ -57,13 +62,18 @@ class Span(NamedTuple):
 class Piece(NamedTuple):
     span: int
     samples: np.ndarray
+    alone: bool
+
+    def middle(self, seconds: float) -> np.ndarray:
+        length = round(seconds * RATE) + 2 * _FRAME_REACH
+        return self.samples[max(len(self.samples) - length, 0) // 2 :][:length]
 
 
 class Cutter:
     """Takes batches in order, and cuts as far as later windows can change nothing."""
 
     def __init__(self, pace: Pace, regions: np.ndarray | None) -> None:
-        self._span, self._heard = round(pace.span / FRAME_SECONDS), round(pace.heard * RATE)
+        self._span = round(pace.span / FRAME_SECONDS)
         # Widened, so that every part of a region lies in a frame that counts as speech.
         self._regions = None if regions is None else union(regions + np.array([-3, 3]) * FRAME_SECONDS)
         self.windows: list[Window] = []
@@ -77,7 +87,10 @@ class Cutter:
 
     def add(self, batch: Batch, classes: np.ndarray) -> Iterator[Piece]:
         for first, probabilities in zip(batch.firsts, classes, strict=True):
-            self._open.append((len(self.windows), chances_of(probabilities)))
+            chances = chances_of(probabilities)
+            power = frame_power(batch.samples[(first - batch.firsts[0]) * HOP :], FRAMES)
+            chances[:, 0] = sharpened(chances[:, 0], power)
+            self._open.append((len(self.windows), chances))
             self.windows.append(Window(first, (probabilities @ SPEAKERS_OF_CLASS).astype(np.float16)))
         keep = min(self.done, batch.firsts[0]) * HOP
         kept = self._sound[keep - self._sound_from : batch.firsts[0] * HOP - self._sound_from]
@@ -141,12 +154,8 @@ class Cutter:
         voices = np.argsort(-own.sum(axis=0), kind="stable")[:count]
         frames[:, 2] = own[:, voices[0]] >= own[:, voices[-1]]
         self.spans.append(Span(first, end, window, tuple(voices.tolist())))
-        if end - first < SHORTEST_HEARD:
-            return
-        # A filterbank frame reaches 120 samples to either side of its hop.
-        sound = self._sound_of(first, end, margin=120)
-        spare = max(len(sound) - self._heard, 0) // 2
-        yield Piece(len(self.spans) - 1, sound[spare:][: self._heard].copy())
+        if end - first >= SHORTEST_HEARD:
+            yield Piece(len(self.spans) - 1, self._sound_of(first, end, _FRAME_REACH).copy(), count == 1)
 
 
 def frame_edges(first: int, end: int) -> np.ndarray:

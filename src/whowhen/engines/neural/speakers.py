@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from whowhen.algorithms.clustering import (
+    MOST_TIGHTER,
     group_sums,
     linkage_in_blocks,
     merged_alike,
@@ -14,21 +15,25 @@ from whowhen.algorithms.clustering import (
     unit,
 )
 from whowhen.algorithms.labelling import Links, best_labels, neighbours, votes
+from whowhen.engines.neural.cutting import frame_edges
+from whowhen.engines.neural.listening import Findings
 from whowhen.models.calibration import Calibration
 
 # Shorter pieces get labels, but have no say in who the speakers are.
 _ANCHOR_SECONDS = 0.8
 _SHORT_TO_LONG_SECONDS, _FEW_TO_MANY_SPEAKERS = (50, 100), (2.5, 5)
 # The more speech, the more chances for a cough or a laugh to look like a person.
-_LEAST_SHARE, _ALWAYS_ENOUGH_SECONDS = 0.2, 4.0
+_LEAST_SHARE, _ENOUGH_SECONDS = 0.04, (0.8, 4.0)
 # Log-odds for the speakers whom the segmenter hears as the same voice, and as another.
 _SAME, _DIFFERENT = 0.7, 3.0
 # Whoever spoke nearby is likelier; in an overlap, whoever speaks right beside it.
-_NEAR_WEIGHT, _NEAR_SECONDS = (2.0, 0.6), (0.5, 3.0)
+_NEAR_WEIGHT, _NEAR_SECONDS = (2.0, 0.6), (0.2, 3.0)
 _NEAR_SLOTS, _FAR_CHANCE = 6, 0.05
 _OTHERS_SECONDS = 1.0
 _TURN_PAUSE, _SURELY_SAME = 1.0, 0.8
 _ROUNDS = 4
+# A speaker's mean is steadier than the single piece that a calibration compares with.
+_VOICE_WEIGHT = 1.3
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,8 @@ class Evidence:
     heard: np.ndarray
     partners: np.ndarray
     links: Links
+    speech: np.ndarray
+    """(slots,): the mean chance of speech."""
 
     @property
     def alone(self) -> np.ndarray:
@@ -58,6 +65,13 @@ class Evidence:
     def say(self) -> np.ndarray:
         """Each slot's weight in its speaker's voice. An overlap's blend counts only for want of better."""
         return self.heard * np.where(self.alone, 1, np.float32(1e-3))
+
+    @classmethod
+    def of(cls, findings: Findings) -> "Evidence":
+        spans = frame_edges(0, len(findings.frames))[findings.extents]
+        running = np.r_[0, findings.frames[:, 0].cumsum(dtype=float)]
+        speech = (np.diff(running[findings.extents]) / np.diff(findings.extents))[:, 0]
+        return cls(spans, findings.vectors, findings.heard, findings.partners, findings.links, speech)
 
     def lengthened(self, chosen: np.ndarray, calibration: Calibration) -> np.ndarray:
         """Vectors whose dot products estimate what long stretches of the same voices would give."""
@@ -114,27 +128,29 @@ def _groups(evidence: Evidence, calibration: Calibration) -> np.ndarray:
     vectors, heard = evidence.lengthened(anchors, calibration), evidence.heard[anchors]
 
     def clustered(threshold: float) -> np.ndarray:
-        labels = linkage_in_blocks(vectors, heard, threshold)
-        return merged_alike(vectors, heard, labels, threshold, calibration.leniency)
+        labels = linkage_in_blocks(vectors, heard, threshold + MOST_TIGHTER * calibration.strictness)
+        return merged_alike(vectors, heard, labels, threshold, calibration.leniency, calibration.strictness)
 
     labels = clustered(calibration.threshold)
-    if rise := calibration.rise * _need_for_care(group_sums(evidence.seconds[anchors], labels)):
+    if rise := _rise(group_sums(evidence.seconds[anchors], labels), calibration):
         labels = clustered(calibration.threshold + rise)
-    seconds = group_sums(evidence.seconds[anchors], labels)
-    enough = seconds >= min(_LEAST_SHARE * np.sqrt(seconds.sum()), _ALWAYS_ENOUGH_SECONDS, seconds.max())
+    # Noises that barely pass for speech sound like nobody, and must not add up to a person.
+    seconds = group_sums((evidence.seconds * evidence.speech**2)[anchors], labels)
+    enough = seconds >= min(np.clip(_LEAST_SHARE * seconds.sum(), *_ENOUGH_SECONDS), seconds.max())
     groups[anchors] = np.where(enough, np.cumsum(enough) - 1, -1)[labels]
     return groups
 
 
-def _need_for_care(seconds: np.ndarray) -> float:
-    """From 0 to 1, given each speaker's seconds in a first clustering: whether to ask for more similarity.
+def _rise(seconds: np.ndarray, calibration: Calibration) -> float:
+    """How much more similarity to ask for, given each speaker's seconds in a first clustering.
 
     In a short recording a voice has varied less, and among many people two are likelier to sound alike.
     """
     shares = seconds / seconds.sum()
     shortness = np.interp(np.log(seconds.sum()), np.log(_SHORT_TO_LONG_SECONDS), [1, 0])
-    crowding = np.interp(-shares @ np.log(shares), np.log(_FEW_TO_MANY_SPEAKERS), [0, 1])
-    return float(max(shortness, crowding))
+    doublings = -shares @ np.log2(shares)
+    care = max(shortness, np.interp(doublings, np.log2(_FEW_TO_MANY_SPEAKERS), [0, 1]))
+    return float(calibration.rise * care + calibration.crowding * max(doublings - 1, 0))
 
 
 def _labelled(
@@ -149,7 +165,7 @@ def _labelled(
     labels, belief = np.maximum(groups, 0), (groups >= 0).astype(float)
     near = neighbours(evidence.spans, _NEAR_SLOTS, np.take(_NEAR_SECONDS, alone))
     same, different = (own / np.maximum(np.bincount(links.source, own), 1)[links.source] for own in links[2:])
-    sharpness = calibration.sharpness * calibration.reliability(evidence.heard)
+    sharpness = _VOICE_WEIGHT * calibration.sharpness * calibration.reliability(evidence.heard)
     kept = None
     for _ in range(_ROUNDS):
         shares = vectors * (say * belief).astype(np.float32)[:, None]

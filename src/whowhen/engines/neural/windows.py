@@ -8,7 +8,7 @@ import numpy as np
 from whowhen.models.segmentation import HOP, WINDOW
 
 # The recurrent layers are much faster on several windows than on one; more than this only takes memory.
-_BATCH = 4
+_BATCH = 8
 _LEAST_PEAK, _NOTHING = 0.1, 1e-7
 
 
