@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from whowhen.cli.console import new_app, notice, printable, progress_bar
+from whowhen.cli.console import new_app, notice, printable
+from whowhen.cli.long_progress import long_progress
 from whowhen.cli.settings_flags import with_flags_of
 from whowhen.errors import UsageError
 from whowhen.report.tables import text_table
@@ -57,7 +58,7 @@ def synth(
             )
         _list(SynthSettings.of(settings).language, _split(voices))
         return
-    with progress_bar() as progress:
+    with long_progress() as progress:
         made = synthesise(
             folder,
             _split(voices),

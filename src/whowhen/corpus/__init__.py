@@ -11,7 +11,7 @@ from whowhen.corpus.pairing import Entry, entries_at, paired, regions_at
 from whowhen.corpus.recording import Corpus, Recording
 from whowhen.errors import InputError
 
-__all__ = ["Corpus", "CorpusLike", "Recording", "load_corpus"]
+__all__ = ["Corpus", "CorpusLike", "Recording", "load_corpus", "load_subsets"]
 
 CorpusLike = Corpus | str | os.PathLike[str]
 _DATABASE = re.compile(r"(.*\.ya?ml)(?::([^/\\]*))?", re.IGNORECASE)
@@ -25,6 +25,22 @@ def load_corpus(source: CorpusLike, uem: str | os.PathLike[str] | None = None) -
     """
     corpus = source if isinstance(source, Corpus) else _loaded(os.fspath(source))
     return corpus if uem is None else _with_regions(corpus, Path(uem))
+
+
+def load_subsets(source: CorpusLike) -> dict[str, Corpus]:
+    """A protocol's `train`, `development` and `test`, as far as it has them. Any other corpus is `train`.
+
+    A folder that holds a `database.yml` stands for that file.
+    """
+    if not isinstance(source, Corpus):
+        inner = Path(source, "database.yml")
+        if database := _DATABASE.fullmatch(os.fspath(inner if os.path.exists(inner) else source)):
+            from whowhen.corpus.database import subsets_of
+
+            keys = subsets_of(Path(database[1]), database[2] or "")
+            subsets = {key.rpartition(".")[2]: load_corpus(f"{database[1]}:{key}") for key in keys}
+            return subsets if len(subsets) > 1 else {"train": subsets.popitem()[1]}
+    return {"train": load_corpus(source)}
 
 
 def _loaded(source: str) -> Corpus:

@@ -2,6 +2,7 @@
 
 import glob
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -24,21 +25,37 @@ _META = "X"
 
 def from_database(path: Path, wanted: str) -> Corpus:
     """`wanted` is `Database.SpeakerDiarization.Protocol.subset`, or enough of its parts to tell which."""
-    try:
+    with _explained(path):
         registry = _Registry(path)
-        parts = set(filter(None, wanted.split(".")))
-        fitting = [key for key in registry.subsets if parts <= set(key.split("."))]
-        if len(fitting) != 1:
+        if len(fitting := registry.fitting(wanted)) != 1:
             there = some_of(fitting or list(registry.subsets)) or "none"
             raise UsageError(f"{path}: name one subset, as in {path.name}:PROTOCOL.test; there are: {there}")
         recordings = {recording.name: recording for recording in registry.recordings(fitting[0])}
+    return Corpus(tuple(recordings.values()), f"{path}:{fitting[0]}")
+
+
+def subsets_of(path: Path, wanted: str) -> list[str]:
+    """The full names of the subsets that fit `wanted`, which must all be of one protocol."""
+    with _explained(path):
+        registry = _Registry(path)
+    fitting = registry.fitting(wanted)
+    protocols = list(dict.fromkeys(key.rpartition(".")[0] for key in fitting or registry.subsets))
+    if not fitting or len(protocols) > 1:
+        there = some_of(protocols) or "none"
+        raise UsageError(f"{path}: name one protocol, as in {path.name}:PROTOCOL; there are: {there}")
+    return fitting
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
     except KeyError as error:
         raise InputError(f"{path}: the protocol needs {error}, which is missing") from None
     except (AttributeError, TypeError, RecursionError):
         raise InputError(
             f"{path}: is not laid out as a pyannote database: Protocols, database, {_TASK}, protocol, subset"
         ) from None
-    return Corpus(tuple(recordings.values()), f"{path}:{fitting[0]}")
 
 
 class _Registry:
@@ -69,6 +86,10 @@ class _Registry:
             for protocol, subsets in tasks.get(_TASK, {}).items():
                 for subset in filter(subsets.get, _SUBSETS):
                     self.subsets[f"{database}.{_TASK}.{protocol}.{subset}"] = path, subsets[subset]
+
+    def fitting(self, wanted: str) -> list[str]:
+        parts = set(filter(None, wanted.split(".")))
+        return [key for key in self.subsets if parts <= set(key.split("."))]
 
     def recordings(self, key: str) -> Iterator[Recording]:
         path, entry = self.subsets[key]

@@ -54,8 +54,8 @@ def entries_at(
         return [Entry(name, labels, path) for name, labels in read_all(path).items()], []
     rank = {suffix: place for place, suffix in enumerate(suffixes)}
     files = [file for file in files_under(path) if file.suffix.lower() in rank]
-    stems = {_spelling(name.rpartition("/")[2]) for name in expected}
-    stems |= {_spelling(file.stem) for file in files if file.suffix.lower() not in _GENERAL_SUFFIXES}
+    labelled = {_spelling(file.stem) for file in files if file.suffix.lower() not in _GENERAL_SUFFIXES}
+    stems = labelled | {_spelling(name.rpartition("/")[2]) for name in expected}
     entries: dict[str, Entry] = {}
     seen: dict[str, Path] = {}
     problems = []
@@ -64,6 +64,8 @@ def entries_at(
         if seen.setdefault(name := name_in(path, file), file).suffix != file.suffix or (
             name in entries and file.suffix.lower() in _GENERAL_SUFFIXES
         ):
+            continue
+        if file.suffix == ".txt" and file.parent.name == "transcripts" and _spelling(file.stem) in labelled:
             continue
         optional = bool(stems) and _spelling(file.stem) not in stems
         try:

@@ -25,7 +25,7 @@ _log = logging.getLogger(__name__)
 def cast(
     shared: Sequence[Source], own: Mapping[str, Sequence[Source]], text: Path | None, settings: SynthSettings
 ) -> dict[str, Families]:
-    """The talkers of each subset that has a share. A subset with voices of its `own` gets no `shared` ones."""
+    """The talkers of each subset that has a share. One with voices of its `own` gets no `shared` ones."""
     shares = {name: share for name, share in zip(SUBSETS, settings.split, strict=True) if share}
     reserved = {name: _families(sources, settings) for name, sources in own.items() if sources}
     taken = [family for families in reserved.values() for family in families]

@@ -16,13 +16,12 @@ _NOISE_LENGTH = 1 << 18
 _DIRECT_DB = (0, 12)
 _LINE_TAPS = 512
 _PEAK = 0.98
-_ATTEMPTS = 10
 
 
 def draw_conversation(
     families: Mapping[str, Sequence[Talker]], settings: SynthSettings, random: np.random.Generator
 ) -> Conversation:
-    """Variants of one voice meet only when there are too few voices."""
+    """It is drawn again without any talker who turns out to have no speech."""
     low, high = settings.turn
     style = Style(
         # The last turn runs over by about this much.
@@ -33,21 +32,24 @@ def draw_conversation(
         level_db=settings.levels,
         overlap_share=settings.overlap,
     )
-    for attempt in range(1, _ATTEMPTS + 1):
-        count = random.integers(*settings.speakers, endpoint=True)
-        voices = list(families.values())
-        chosen = [voices[index] for index in random.permutation(len(voices))[:count]]
-        ranked = [(rank, own[n]) for own in chosen for rank, n in enumerate(random.permutation(len(own)))]
-        talkers = [talker for _, talker in sorted(ranked, key=lambda pair: pair[0])[:count]]
+    voices = list(families.values())
+    while True:
+        talkers = _chosen(voices, int(random.integers(*settings.speakers, endpoint=True)), random)
         said: set[str] = set()
+        supplies = [talker.supply(style, settings.turn, random, said) for talker in talkers]
         try:
-            return take_turns(
-                [one.supply(style, settings.turn, random, said) for one in talkers], style, random
-            )
-        except Speechless:
-            if attempt == _ATTEMPTS:
+            return take_turns(supplies, style, random)
+        except Speechless as mute:
+            voices = [rest for own in voices if (rest := [one for one in own if one.name != mute.name])]
+            if sum(map(len, voices)) < settings.speakers[0]:
                 raise
-    raise AssertionError
+
+
+def _chosen(voices: Sequence[Sequence[Talker]], count: int, random: np.random.Generator) -> list[Talker]:
+    """Variants of one voice meet only when there are too few voices."""
+    chosen = [voices[index] for index in random.permutation(len(voices))[:count]]
+    ranked = [(rank, own[n]) for own in chosen for rank, n in enumerate(random.permutation(len(own)))]
+    return [talker for _, talker in sorted(ranked, key=lambda pair: pair[0])[:count]]
 
 
 def record(conversation: Conversation, settings: SynthSettings, random: np.random.Generator) -> np.ndarray:

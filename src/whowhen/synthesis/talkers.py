@@ -87,6 +87,10 @@ class Talker:
         pcm = whole[round(stretch.start * RATE) : None if stretch.end is None else round(stretch.end * RATE)]
         pieces = np.array_split(pcm, max(math.ceil(len(pcm) / _PIECE), 1))
         index = int(random.integers(len(pieces)))
+        if not pieces[index].any() and len(pieces) == 1:
+            raise InputError(
+                f"{stretch.path}: holds only silence" + f" at {stretch.start:.1f} s" * bool(stretch.end)
+            )
         return trimmed(self._varied((key, stretch[1:], index), lambda: from_pcm(pieces[index])))
 
     def _varied(self, key: object, make: Callable[[], np.ndarray]) -> np.ndarray:
@@ -97,7 +101,9 @@ class Talker:
 
 
 class Speechless(InputError):
-    """None of a talker's clips holds any speech."""
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name}: none of this voice's clips holds any speech")
+        self.name = name
 
 
 class Material(NamedTuple):
@@ -154,7 +160,7 @@ class TurnSupply(Supply):
                 if clip.text:
                     self._seconds_a_letter = len(clip.samples) / RATE / len(clip.text)
                 return clip
-        raise Speechless(f"{self.name}: none of this voice's clips holds any speech")
+        raise Speechless(self.name)
 
     def _sentence(self, seconds: float) -> str:
         """Sentences are never cut, so the one of a few that comes nearest in length."""

@@ -75,7 +75,7 @@ def _run(request: Callable[[Any], Coroutine[Any, Any, Result]]) -> Result:
         try:
             return thread.submit(asyncio.run, asyncio.wait_for(request(client), _DEADLINE)).result()
         except Exception as error:
-            # Those of edge-tts, aiohttp and asyncio share no narrower base. Their text may hold long addresses.
+            # Those of edge-tts, aiohttp and asyncio share no narrower base. Their text holds long addresses.
             raise SpeechError(f"{type(error).__name__} {getattr(error, 'status', '')}".strip()) from None
 
 

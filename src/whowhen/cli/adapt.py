@@ -1,0 +1,59 @@
+"""`whowhen adapt`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from whowhen.cli.console import new_app, print_utf8, printable
+from whowhen.cli.long_progress import long_progress
+from whowhen.cli.option_flags import with_option_flags
+from whowhen.cli.reporting import AsJson
+from whowhen.cli.settings_flags import with_flags_of
+from whowhen.options.config import Config
+from whowhen.report.adaptation import adaptation_text
+from whowhen.training import adapt as library
+from whowhen.training.adapt.settings import AdaptSettings
+from whowhen.training.memory import keep_freed_memory
+
+app = new_app()
+_CORPORA_HELP = "Folders of audio with labels, folders from 'whowhen synth', or database.yml[:PROTOCOL]."
+
+
+@app.command()
+@with_option_flags("preset", "voice_model", "segmentation", "threads")
+@with_flags_of(AdaptSettings)
+def adapt(
+    corpora: Annotated[list[str], typer.Argument(metavar="CORPUS...", help=_CORPORA_HELP)],
+    folder: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="Write the results here.")],
+    config: Config,
+    development: Annotated[
+        str | None, typer.Option(metavar="CORPUS", help="Stop training and choose thresholds on this.")
+    ] = None,
+    test: Annotated[str | None, typer.Option(metavar="CORPUS", help="Judge the result on this.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace earlier results in DIR.")] = False,
+    as_json: AsJson = False,
+    **settings: str | None,
+) -> None:
+    """Fit the models to your language or room, and tell on held-out data whether that helped.
+
+    DIR/config.toml then goes into 'whowhen diarize --config'. The same command resumes after an interruption.
+    """
+    keep_freed_memory()
+    with long_progress() as progress:
+        adapted = library.adapt(
+            corpora,
+            folder,
+            development=development,
+            test=test,
+            config=config,
+            force=force,
+            progress=progress,
+            **settings,
+        )
+    report = adapted.as_dict()
+    if as_json:
+        print_utf8(json.dumps(report, indent=1) + "\n")
+    else:
+        print_utf8(f"{adaptation_text(report)}\nWrote {printable(str(adapted.config))}\n")

@@ -1,0 +1,49 @@
+"""The settings of `whowhen adapt`, declared once."""
+
+from typing import Literal
+
+from whowhen.options.declare import option
+from whowhen.synthesis.settings import Settings
+
+
+class AdaptSettings(Settings):
+    epochs: float | None = option(
+        None,
+        "The most passes over the training data. Default: 2, or for a small corpus as many as make 3 hours.",
+        gt=0,
+        le=1000,
+    )
+    patience: int = option(
+        3, "Stop after this many of the 10 checks bring no lower development loss; 0 never stops.", ge=0
+    )
+    chunk: float = option(5.0, "Seconds in a training example.", ge=1, le=30)
+    batch: int = option(8, "Examples in a step.", ge=1, le=1024)
+    learning_rate: float | None = option(
+        None, "Adam's. Default: 0.001, and less for over 300 steps, by their square root.", gt=0, le=1
+    )
+    decay: Literal["linear", "none"] = option("linear", "Whether that rate warms up and then falls to zero.")
+    clip: float = option(0.5, "The largest norm of a step's gradients; 0 for any.", ge=0)
+    frozen: int = option(
+        0, "Leave this many layers alone: the convolutions, then each of the 4 recurrent layers.", ge=0, le=5
+    )
+    blend: float = option(
+        0.5, "How far to go from the original weights to the trained ones; 1 forgets most.", gt=0, le=1
+    )
+    remix: float | None = option(
+        None,
+        "The share of examples that are mixed anew from the corpus's speakers. "
+        "Default: half for a corpus of under an hour, else none.",
+        ge=0,
+        le=1,
+    )
+    folds: int | None = option(
+        None,
+        "Cross-validate in this many folds a corpus that has no test set; 1 holds out a fifth. "
+        "Default: 4 for under 2 hours, else 1.",
+        ge=1,
+        le=20,
+    )
+    unlabelled: Literal["skip", "silence"] = option(
+        "skip", "Leave out long speech that has no labels, or teach that it is silence, as for songs."
+    )
+    seed: int = option(0, "Fixes every random choice.", ge=0)
