@@ -84,6 +84,8 @@ def test_tags_after_the_sound_are_left_out_unless_the_header_knew_no_length():
     [
         (b"OggS" + bytes(50), DEFAULT, "is Ogg, not PCM"),
         (bytes(4) + b"ftypM4A " + bytes(50), DEFAULT, "is MP4, not PCM"),
+        (wav() * 2, DEFAULT, "goes on after the end"),
+        (wav() + b"\x03\xff" * 9, DEFAULT, "goes on after the end"),
         (wav()[:30], DEFAULT, "ends inside its WAV header"),
         (wav()[:20] + b"\x55\0" + wav()[22:], DEFAULT, "none of the encodings"),
         (wav()[:22] + bytes(2) + wav()[24:], DEFAULT, "channels, not 0"),

@@ -35,11 +35,13 @@ _CLEAR_LINE = "\r\x1b[K"
 
 
 @app.command()
-@with_option_flags("speakers", "max_speakers", "exclusive", "voice_model", "segmentation", "device")
+@with_option_flags(
+    "speakers", "max_speakers", "exclusive", "voice_model", "segmentation", "threads", "device", "precision"
+)
 def live(
     config: Config,
     audio: Annotated[
-        Path, typer.Argument(help="- for PCM or WAV on stdin, a named pipe, or a file.", metavar="[AUDIO]")
+        Path, typer.Argument(help="- for PCM or WAV on stdin, a named pipe, or a file.", metavar="AUDIO")
     ] = Path("-"),
     rate: Annotated[
         int | None, typer.Option("--rate", "--sample-rate", metavar="HZ", help="Of PCM.  [default: 16000]")
@@ -122,7 +124,7 @@ def _read(path: Path | None, origin: str, layout_given: bool) -> Iterator[Packet
                 f"{origin}: has no WAV header, so it is taken as --rate 16000 --channels 1 --encoding s16le"
             )
         yield opening
-        yield from iter(lambda: file.read1(_READ_BYTES), b"")  # type: ignore[attr-defined]
+        yield from iter(lambda: file.read1(_READ_BYTES), b"")  # type: ignore[union-attr]
 
 
 class _Interruption:

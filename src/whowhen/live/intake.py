@@ -19,6 +19,7 @@ Packet = bytes | bytearray | memoryview | np.ndarray
 _BLOCKS_PER_SECOND = 25
 # Floats at the scale of 32-bit integers still pass; the squares of much larger ones would overflow.
 _LOUDEST = 2.0**32
+_TAG_OPENING = 8
 
 
 class Intake:
@@ -33,16 +34,12 @@ class Intake:
         self._resampler = Resampler(av.AudioLayout("mono"))
 
     def add(self, packet: Packet) -> Iterator[np.ndarray]:
-        raw = (
-            self._decoded(packet)
-            if isinstance(packet, bytes | bytearray | memoryview)
-            else self._flat(packet)
-        )
-        samples = as_float(raw)
+        if isinstance(packet, bytes | bytearray | memoryview):
+            samples = as_float(self._decoded(packet))
+        else:
+            samples = as_float(self._flat(packet))
         if not (np.abs(samples) <= _LOUDEST).all():
-            raise InputError(
-                f"{self._origin}: holds samples that are huge or not numbers; check its encoding"
-            )
+            raise InputError(f"{self._origin}: holds huge samples, or not numbers; check its encoding")
         samples = np.concatenate([self._waiting, samples])
         size = int(self._pcm.sample_rate) // _BLOCKS_PER_SECOND * self._pcm.channels
         whole = len(samples) - len(samples) % size
@@ -75,15 +72,24 @@ class Intake:
             del self._bytes[: header.length]
             self._pcm, self._bytes_left = header.pcm, header.sound_bytes or self._bytes_left
             self._decoder = _decoder_for(self._pcm)
-        # What follows a WAV file's sound is its tags.
-        del self._bytes[self._bytes_left :]
-        whole = len(self._bytes) - len(self._bytes) % self._pcm.frame_bytes
+        self._drop_tags()
+        whole = min(len(self._bytes), self._bytes_left) // self._pcm.frame_bytes * self._pcm.frame_bytes
         if not whole:
             return np.zeros(0)
         frames = self._decoder.decode(av.Packet(bytes(self._bytes[:whole])))
         del self._bytes[:whole]
         self._bytes_left -= whole
         return np.concatenate([frame.to_ndarray()[0] for frame in frames])
+
+    def _drop_tags(self) -> None:
+        """Only tags may follow a WAV file's sound. Their first bytes stay, as proof that they are tags."""
+        del self._bytes[self._bytes_left + _TAG_OPENING :]
+        opening = self._bytes[self._bytes_left :]
+        name = opening.lstrip(b"\0")[:3]
+        if len(opening) == _TAG_OPENING and name and (name == b"RIF" or not name.isalnum()):
+            raise InputError(
+                f"{self._origin}: goes on after the end that its WAV header states; send raw PCM"
+            )
 
     def _mono(self, block: np.ndarray) -> Iterator[np.ndarray]:
         sample_rate, channels = int(self._pcm.sample_rate), self._pcm.channels

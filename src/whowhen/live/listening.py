@@ -140,9 +140,7 @@ class Listener:
             heard[pack] = [len(features[index]) * MEL_HOP / RATE for index in pack]
         if self._backend and extents:
             vectors = self._backend(vectors)
-        return [
-            Span(*extent, *voice) for extent, *voice in zip(extents, vectors, heard.tolist(), strict=True)
-        ]
+        return [Span(*extent, vectors[index], float(heard[index])) for index, extent in enumerate(extents)]
 
 
 def _smoothed(chances: np.ndarray) -> np.ndarray:
