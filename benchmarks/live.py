@@ -5,7 +5,6 @@ import json
 import re
 import threading
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle, islice
 from pathlib import Path
@@ -17,7 +16,6 @@ from websockets.sync.client import connect
 
 from whowhen import Diarization, Diarizer, Turn
 from whowhen.audio import RATE, open_audio
-from whowhen.audio.stream import reblocked
 from whowhen.evaluation import Tally, score
 from whowhen.live import LiveStream
 
@@ -94,19 +92,17 @@ def delay(data: Path, arguments: argparse.Namespace) -> None:
 
 def memory(data: Path, arguments: argparse.Namespace) -> None:
     """One stream of all the conversations, over and over."""
-
-    def endless() -> Iterator[np.ndarray]:
-        for path, _ in cycle(labelled(data / "mixed")):
-            yield from open_audio(path).mono_blocks()
-
-    stream, seconds = LiveStream(diarizer_for(arguments.system)), reblocked(endless(), RATE)
+    # Decoded beforehand, so that only the stream could grow.
+    sounds = [open_audio(path).mono() for path, _ in labelled(data / "mixed")]
+    packets = cycle([sound[start : start + RATE] for sound in sounds for start in range(0, len(sound), RATE)])
+    stream = LiveStream(diarizer_for(arguments.system))
     for _ in range(6):
         began = time.process_time()
-        for packet in islice(seconds, arguments.minutes * 10):
+        for packet in islice(packets, arguments.minutes * 10):
             stream.push(packet)
         share = (time.process_time() - began) / (arguments.minutes * 10)
         print(
-            f"{stream.heard / 60:.0f} min: {resident_megabytes('self'):.0f} MB, {share:.1%} of a core",
+            f"{stream.heard / 60:.1f} min: {resident_megabytes('self'):.0f} MB, {share:.1%} of a core",
             flush=True,
         )
 
