@@ -167,6 +167,7 @@ def test_the_command_serves_until_sigterm(models, post, short):
 @pytest.mark.parametrize("route", ["/v1/diarize", "/v1/audio/transcriptions"])
 def test_schemathesis_finds_no_server_error(server, short, route):
     schema = schemathesis.openapi.from_url(f"{server.url}/openapi.json")
+    schema.validate()
     assert json.dumps(schema.raw_schema).count("multipart/form-data") == 2
     operation = schema[route]["POST"]
     cases = st.one_of([operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode])

@@ -14,6 +14,7 @@ import pytest
 import requests
 from fastapi import WebSocket
 from fastapi.testclient import TestClient
+from recordings import write_media
 from serving import running, stand_in, wait_until
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
@@ -128,18 +129,61 @@ def test_an_oversize_upload_is_refused_unread(server):
         assert line.recv(100).startswith(b"HTTP/1.1 413")
 
 
-def test_an_endless_upload_is_cut_off_and_told_why(diarizer):
-    def endless():
-        yield FILE_PART
-        while True:
-            yield bytes(1 << 16)
+def endless(*openings, filling=bytes(1 << 16)):
+    yield from openings
+    while True:
+        yield filling
 
-    with running(diarizer, max_megabytes=2) as server:
-        answer = requests.post(f"{server.url}/v1/diarize", endless(), headers=FORM, timeout=30)
+
+def test_endless_sound_is_cut_off_and_told_why(diarizer, short):
+    body = endless(FILE_PART, short.read_bytes()[:44])
+    with running(diarizer, max_megabytes=3) as server:
+        answer = requests.post(f"{server.url}/v1/diarize", body, headers=FORM, timeout=30)
     assert (answer.status_code, answer.json()["detail"]) == (
         413,
-        "the upload is larger than the limit of 2 MB",
+        "the upload is larger than the limit of 3 MB",
     )
+
+
+@pytest.mark.parametrize(
+    "filling", [bytes(1 << 16), b"junk\n" * 9999, np.random.default_rng(0).bytes(1 << 16)], ids=len
+)
+def test_endless_junk_is_refused_by_its_beginning(diarizer, filling):
+    field = b'--b\r\nContent-Disposition: form-data; name="bridge"\r\n\r\n1\r\n'
+    body = endless(field, FILE_PART, filling=filling)
+    with running(diarizer, max_megabytes=3) as server:
+        answer = requests.post(f"{server.url}/v1/diarize", body, headers=FORM, timeout=30)
+    assert answer.status_code == 422
+    assert answer.json()["detail"].startswith("a.wav: is not audio")
+
+
+@pytest.mark.parametrize(("name", "codec"), [("index-last.m4a", "aac"), ("cover-first.mp3", "libmp3lame")])
+def test_sound_is_taken_though_its_beginning_tells_nothing(server, post, tmp_path, name, codec):
+    noise = np.random.default_rng(0).normal(0, 0.1, 2 * RATE).astype(np.float32)
+    content = write_media(tmp_path / name, [noise], codec).read_bytes()
+    if codec == "libmp3lame":
+        # A tag of 4 MB, since its size has seven bits in each byte.
+        content = b"ID3\4\0\0\2\0\0\0" + bytes(4 << 20) + content
+    else:
+        index, filler = content.rindex(b"moov") - 4, 4 << 20
+        content = content[:index] + (filler + 8).to_bytes(4) + b"free" + bytes(filler) + content[index:]
+    assert post(server, (name, content)).status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("kind", "body"),
+    [
+        ("multipart/form-data", FILE_PART),
+        ("multipart/form-data; boundary=" + "b" * 5000, FILE_PART),
+        (FORM["Content-Type"], b"junk"),
+        (FORM["Content-Type"], FILE_PART.replace(b"filename=", b"filename*=none''x; filename*0*=")),
+        (FORM["Content-Type"], FILE_PART.replace(b"a.wav", b"\xff\0") + bytes(3 << 20)),
+    ],
+    ids=len,
+)
+def test_a_malformed_form_is_the_clients_fault(server, kind, body):
+    answer = requests.post(f"{server.url}/v1/diarize", body, headers={"Content-Type": kind}, timeout=30)
+    assert answer.status_code in (400, 422)
 
 
 def test_a_stalled_or_trickling_upload_runs_out_of_time(diarizer):
@@ -204,7 +248,7 @@ def test_uploads_go_to_disk_with_no_name_and_never_stay(server, post, short, tmp
 
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     with opened(server, 10**7) as line:
-        line.sendall(bytes(2 << 20))
+        line.sendall(short.read_bytes() + bytes(2 << 20))
         wait_until(stored)
         assert not list(tmp_path.iterdir())
     wait_until(lambda: not stored())

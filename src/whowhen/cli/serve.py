@@ -1,5 +1,6 @@
 """`whowhen serve`."""
 
+import gc
 import signal
 import sys
 from typing import Annotated, Any
@@ -49,4 +50,6 @@ def serve(
     signal.signal(signal.SIGTERM, server.handle_exit)
     # The event loop waits this long for a busy worker's turn to end, at each of a request's many steps.
     sys.setswitchinterval(0.001)
+    # A full collection stops every thread, and most of its time would go on the imported modules.
+    gc.freeze()
     server.run()

@@ -14,7 +14,8 @@ from whowhen.audio import Audio
 from whowhen.server.forms import RecordingForm, diarized
 from whowhen.server.refusal import Refusal
 from whowhen.server.service import service_of
-from whowhen.server.uploads import REFUSALS, Upload, UploadRoute, work_on
+from whowhen.server.upload_audio import Upload
+from whowhen.server.uploads import REFUSALS, UploadRoute, work_on
 from whowhen.server.work import Job
 from whowhen.transcripts import Transcript, attribute, render
 from whowhen.transcripts.openai import diarized_json

@@ -1,26 +1,23 @@
 """Receiving a recording, under the limits of size, duration and time."""
 
 import asyncio
-import re
 import time
-from collections.abc import Callable, Coroutine, Iterator
-from contextlib import nullcontext
-from typing import IO, Any
+from collections.abc import Callable, Coroutine
+from typing import Any
 
-import numpy as np
 from fastapi import Request, Response, UploadFile
 from fastapi.routing import APIRoute
 from starlette.types import Message, Receive
 
-from whowhen.audio import RATE, Audio
-from whowhen.audio.media import MediaAudio
+from whowhen.audio import Audio
+from whowhen.server.junk import JunkWatch
 from whowhen.server.refusal import Problem, Refusal
 from whowhen.server.service import service_of
 from whowhen.server.settings import Settings
+from whowhen.server.upload_audio import Upload
 from whowhen.server.work import CLIENT_LEFT, Job
-from whowhen.timeline import clock
 
-_MOST_FIELDS, _LONGEST_FIELD, _LONGEST_NAME = 32, 4 << 20, 200
+_MOST_FIELDS, _LONGEST_FIELD = 32, 4 << 20
 
 REFUSALS: dict[int | str, dict[str, Any]] = {
     status: {"model": Problem, "description": description}
@@ -32,6 +29,7 @@ REFUSALS: dict[int | str, dict[str, Any]] = {
         413: "The recording is too large or too long.",
         422: "A field is invalid or unknown, or the file is not audio.",
         429: "The queue is full. Retry-After tells when to come back.",
+        502: "The server's engine is a service, which failed.",
         503: "The server is starting or stopping.",
     }.items()
 }
@@ -55,7 +53,7 @@ class UploadRoute(APIRoute):
             _check_size(int(request.headers.get("content-length", 0)), service.settings)
             with service.queue.place() as job:
                 request.state.job, request.state.receive = job, request.receive
-                request = Request(request.scope, _limited(request.receive, job, service.settings))
+                request = Request(request.scope, _limited(request, job, service.settings))
                 try:
                     await request.form(max_files=1, max_fields=_MOST_FIELDS, max_part_size=_LONGEST_FIELD)
                     return await handle(request)
@@ -84,8 +82,9 @@ def _check_size(size: int, settings: Settings) -> None:
         raise Refusal(413, f"the upload is larger than the limit of {settings.max_megabytes:g} MB")
 
 
-def _limited(receive: Receive, job: Job, settings: Settings) -> Receive:
+def _limited(request: Request, job: Job, settings: Settings) -> Receive:
     size, deadline = 0, time.monotonic() + settings.upload_seconds
+    watch = JunkWatch(request.headers["content-type"], job)
 
     async def limited() -> Message:
         nonlocal size
@@ -94,38 +93,15 @@ def _limited(receive: Receive, job: Job, settings: Settings) -> Receive:
             if (left := deadline - time.monotonic()) <= 0:
                 raise TimeoutError
             async with asyncio.timeout(min(left, settings.idle_seconds)):
-                message = await receive()
+                message = await request.receive()
         except TimeoutError:
             limits = f"{settings.upload_seconds:g} s in all, and {settings.idle_seconds:g} s for a pause"
             raise Refusal(408, f"the upload is too slow: the limits are {limits}") from None
         if message["type"] == "http.disconnect":
             raise Refusal(CLIENT_LEFT, "the client left")
-        size += len(message.get("body", b""))
+        size += len(body := message.get("body", b""))
         _check_size(size, settings)
+        await watch.see(body)
         return message
 
     return limited
-
-
-class Upload(MediaAudio):
-    """Whatever reads it stops when the job does, or at the limit, whatever the header claimed."""
-
-    def __init__(self, file: IO[bytes], filename: str, job: Job, longest: float, track: int = 1) -> None:
-        # The client's name for the file labels the result, and never opens anything.
-        origin = re.split(r"[/\\]", filename)[-1][-_LONGEST_NAME:] or "audio"
-        name = origin.rpartition(".")[0] or origin
-        super().__init__(lambda: nullcontext(file), object(), name, origin, track)
-        self._longest, self._job = longest, job
-        self._check_length(self.expected_duration or 0)
-
-    def _pieces(self, rate: int = RATE) -> Iterator[np.ndarray]:
-        samples = 0
-        for piece in super()._pieces(rate):
-            samples += piece.shape[1]
-            self._check_length(samples / rate)
-            self._job.check()
-            yield piece
-
-    def _check_length(self, seconds: float) -> None:
-        if seconds > self._longest:
-            raise Refusal(413, f"{self.origin}: is longer than the limit of {clock(self._longest)}")
