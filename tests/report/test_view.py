@@ -87,6 +87,38 @@ def test_words_come_from_a_file_or_from_an_earlier_transcribe(cli, tmp_path):
         assert data_in(tmp_path / page)["paragraphs"] == paragraphs
 
 
+@pytest.mark.parametrize("result", ["out", "out/talk.json", "out/talk.transcript.json"])
+def test_a_result_brings_the_words_that_transcribe_kept_with_it(cli, tmp_path, monkeypatch, result):
+    monkeypatch.setattr("whowhen.diarizer.load_engine", None)
+    whowhen.write(Diarization(TURNS, "talk"), "out/talk.json")
+    (tmp_path / "talk.ctm").write_text("talk 1 0.2 0.5 Hello.\ntalk 1 2 0.5 Hi.\n")
+    cli("transcribe", "talk.wav", "--words", "talk.ctm", "-o", "out", "--format", "json")
+    assert cli("view", "talk.wav", result).returncode == 0
+    data = data_in(tmp_path / "talk.html")
+    assert data["paragraphs"] == [[[0, [[0.2, " Hello."]]]], [[1, [[2, " Hi."]]]]]
+    assert [turn["end"] for turn in data["result"]["turns"]] == [1.4, 3]
+
+
+@pytest.mark.parametrize("beside", [False, True])
+def test_a_transcript_without_its_result_has_its_lines_for_turns(cli, tmp_path, monkeypatch, beside):
+    monkeypatch.setattr("whowhen.diarizer.load_engine", None)
+    (tmp_path / "talk.ctm").write_text("talk 1 0.2 0.5 Hello.\ntalk 1 2 0.5 Hi.\n")
+    said = cli("transcribe", "talk.wav", "given/talk.rttm", "--words", "talk.ctm", "--format", "json")
+    (tmp_path / "said.json").write_text(said.stdout)
+    if beside:
+        whowhen.write(Diarization([Turn(0, 3, "Somebody else")]), "talk.rttm")
+    assert cli("view", "talk.wav", "said.json").stderr == ""
+    data = data_in(tmp_path / "talk.html")
+    assert [(turn["end"], turn["speaker"]) for turn in data["result"]["turns"]] == [(0.7, "Ann"), (2.5, "Bo")]
+    assert len(data["paragraphs"]) == 2
+
+
+def test_a_result_or_reference_with_another_name_is_questioned(cli):
+    whowhen.write(Diarization(TURNS, "other"), "other.rttm")
+    for arguments in (["other.rttm"], ["given", "--reference", "other.rttm"]):
+        assert "other.rttm is about a recording called 'other'" in cli("view", "talk.wav", *arguments).stderr
+
+
 @pytest.mark.parametrize(
     ("arguments", "status", "cause"),
     [

@@ -16,9 +16,10 @@ import whowhen
 from whowhen import Diarization, Turn
 from whowhen.audio import RATE, open_audio
 from whowhen.audio.encode import write_audio
-from whowhen.errors import ModelError, UsageError
+from whowhen.errors import InputError, ModelError, UsageError
 from whowhen.transcripts import Recogniser, load_words, recogniser
 from whowhen.transcripts.transcriber import transcribe, transcribe_files
+from whowhen.voices.library import Library
 
 SRT = "1\n00:00:00,400 --> 00:00:05,700\nGood morning.\n\n2\n00:00:06,200 --> 00:00:10,900\nIt was frozen.\n"
 SAID = "[0:00] {}: Good morning.\n[0:06] {}: It was frozen.\n"
@@ -139,6 +140,36 @@ def test_other_options_other_audio_and_redo_diarize_again(run, cli, here, openin
     assert speakers() == 1
 
 
+def test_shaping_keeps_an_earlier_result_and_its_hints(run, cli, here, forbid_networks):
+    cli("diarize", "talk.wav", "-o", "out", "--format", "json", "--speakers", "1")
+    before = (here / "out/talk.json").read_bytes()
+    forbid_networks()
+    assert (
+        cli("split", "talk.wav", "-o", "out", "--by", "turn", "--bridge", "5", "--exclusive").returncode == 0
+    )
+    assert len(list((here / "out/talk").glob("*.wav"))) == 1 < len(whowhen.read("out/talk.json"))
+    assert (here / "out/talk.json").read_bytes() == before
+
+
+def test_a_redo_that_fails_loses_no_result(run, here, monkeypatch):
+    def fail(*arguments, **keywords):
+        raise InputError("the engine failed")
+
+    run("-o", "out")
+    before = (here / "out/talk.json").read_bytes()
+    monkeypatch.setattr(whowhen.Diarizer, "analyse", fail)
+    assert "the engine failed" in run("-o", "out", "--redo").stderr
+    assert (here / "out/talk.json").read_bytes() == before
+    assert run("-o", "out").returncode == 0
+
+
+def test_a_named_result_brings_the_words_that_lie_with_it(run, cli, forbid_networks):
+    run("-o", "out")
+    forbid_networks()
+    assert cli("transcribe", "talk.wav", "--result", "out/talk.json").stdout == NUMBERED
+    assert cli("split", "talk.wav", "out/talk.json", "-o", "clips").returncode == 0
+
+
 @pytest.mark.parametrize("place", ["talk.rttm", "talk.JSON", "out/talk.rttm", "out/talk.json"])
 def test_a_correction_wins_over_a_newer_result_and_outlives_force(run, cli, here, place):
     whowhen.write(CORRECTED, place)
@@ -242,6 +273,47 @@ def test_known_voices_name_an_earlier_result_too(run, here):
     run("-o", "out")
     assert run("-o", "out", "--known", "known").returncode == 0
     assert (here / "out/talk.txt").read_text() == SAID.format("SPEAKER_00", "Kristin")
+    assert "made with known voices" in run("-o", "out").stderr
+
+
+def test_split_names_its_files_after_known_voices(cli, here):
+    write_audio(here / "known/Kristin.wav", voice("kristin", 8))
+    assert cli("split", "talk.wav", "-o", "out", "--known", "known").returncode == 0
+    assert sorted(path.stem for path in (here / "out/talk").glob("*.wav")) == ["Kristin", "SPEAKER_00"]
+    whowhen.write(CORRECTED, "talk.rttm")
+    assert "its labels stay" in cli("split", "talk.wav", "-o", "out", "--known", "known").stderr
+
+
+def test_every_command_links_one_episode_and_follows_a_rename(run, cli, here):
+    linking = ("--known", "library", "--link")
+    assert run(*linking).stdout == SAID.format("VOICE_001", "VOICE_002")
+    assert (
+        run("-o", "out", *linking).returncode
+        == cli("split", "talk.wav", "-o", "out", *linking).returncode
+        == 0
+    )
+    whowhen.write(CORRECTED.renamed({"Bo": "SPEAKER_01"}), "mended.rttm")
+    assert run("--result", "mended.rttm", *linking).stdout == SAID.format("Ana", "VOICE_002")
+    assert len(Library("library").appearances()) == 2
+    cli("diarize", "--known", "library", "--rename", "VOICE_002=Bo")
+    run("-o", "out", *linking)
+    cli("split", "talk.wav", "-o", "out", *linking)
+    assert (here / "out/talk.txt").read_text() == SAID.format("VOICE_001", "Bo")
+    assert sorted(path.stem for path in (here / "out/talk").glob("*.wav")) == ["Bo", "VOICE_001"]
+
+
+def test_a_microphone_for_each_speaker(cli, here, forbid_networks):
+    samples = open_audio("talk.wav").mono()
+    first = np.arange(len(samples)) < 6 * RATE
+    write_audio(here / "mics/talk_1.wav", samples * np.where(first, 1, 0.05))
+    write_audio(here / "mics/talk_2.wav", samples * np.where(first, 0.05, 1))
+    command = ("transcribe", "--mics", "mics/talk_1.wav", "mics/talk_2.wav", "-o", "out")
+    assert cli(*command, "--words", "words.srt").returncode == 0
+    assert (here / "out/talk.txt").read_text() == NUMBERED
+    forbid_networks()
+    whowhen.write(CORRECTED, "out/talk.json")
+    assert cli(*command).returncode == 0
+    assert (here / "out/talk.txt").read_text() == SAID.format("Ana", "Bo")
 
 
 @pytest.mark.parametrize(

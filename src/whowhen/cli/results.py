@@ -7,7 +7,11 @@ from typing import Annotated
 import typer
 
 from whowhen.batch import Outcome
+from whowhen.batch.result_files import is_result_json
 from whowhen.cli.console import notice
+from whowhen.errors import UsageError
+from whowhen.formats import LABEL_FORMATS
+from whowhen.transcripts.words import WORD_SUFFIXES
 
 Recordings = Annotated[
     list[Path], typer.Argument(metavar="AUDIO_OR_DIR...", help="Audio or video files, or folders of them.")
@@ -20,6 +24,21 @@ Redo = Annotated[
     bool, typer.Option("--redo", help="Ignore earlier results and corrections, and run the networks again.")
 ]
 Force = Annotated[bool, typer.Option("--force", help="Replace outputs that you wrote or edited.")]
+
+
+def recordings_and_result(paths: list[Path], result: Path | None) -> tuple[list[Path], Path | None]:
+    """A label file after the recordings is their result, as if `--result` had named it."""
+    if result is None and len(paths) > 1 and paths[-1].suffix.lower() in LABEL_FORMATS:
+        return paths[:-1], paths[-1]
+    return paths, result
+
+
+def check_holds_turns(result: Path | None) -> None:
+    """For the commands that take `--words`, where a recogniser's file belongs."""
+    if result is None or result.is_dir() or (suffix := result.suffix.lower()) not in WORD_SUFFIXES:
+        return
+    if suffix != ".json" or not is_result_json(result):
+        raise UsageError(f"{result}: is not a result; if it is a transcript, pass it with --words")
 
 
 def finish(outcomes: Sequence[Outcome]) -> int:

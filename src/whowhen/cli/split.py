@@ -11,7 +11,7 @@ from whowhen.cli.console import new_app, progress_bar
 from whowhen.cli.diarize import report
 from whowhen.cli.known import Known, KnownThreshold, Link
 from whowhen.cli.option_flags import with_option_flags
-from whowhen.cli.results import Force, GivenResult, Recordings, Redo, finish
+from whowhen.cli.results import Force, GivenResult, Recordings, Redo, finish, recordings_and_result
 from whowhen.diarizer import Diarizer
 from whowhen.options.config import Config
 
@@ -50,6 +50,7 @@ def split(
     force: Force = False,
 ) -> int:
     """Write each speaker's audio to files, at the recording's own sample rate."""
+    audio, result = recordings_and_result(audio, result)
     diarizer = Diarizer(config, known=known, link=link, known_threshold=known_threshold)
     with progress_bar() as draw:
         outcomes = split_files(

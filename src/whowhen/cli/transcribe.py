@@ -12,7 +12,15 @@ from whowhen.cli.console import new_app, print_utf8, progress_bar
 from whowhen.cli.diarize import report, sources_of
 from whowhen.cli.known import Known, KnownThreshold, Link
 from whowhen.cli.option_flags import with_option_flags
-from whowhen.cli.results import Force, GivenResult, Recordings, Redo, finish
+from whowhen.cli.results import (
+    Force,
+    GivenResult,
+    Recordings,
+    Redo,
+    check_holds_turns,
+    finish,
+    recordings_and_result,
+)
 from whowhen.diarizer import Diarizer
 from whowhen.errors import UsageError
 from whowhen.options.config import Config
@@ -63,6 +71,8 @@ def transcribe(
     """Tell who said what, as text or subtitles."""
     formats = [_ALIASES.get(name, name) for name in (format_names or "").lower().replace(",", " ").split()]
     output, options = None if str(output) == "-" else output, config.options
+    audio, result = recordings_and_result(audio, result)
+    check_holds_turns(result)
     if output is None:
         _check_printable(audio, mics, formats)
     diarizer = Diarizer(config, known=known, link=link, known_threshold=known_threshold)

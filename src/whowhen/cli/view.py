@@ -8,18 +8,16 @@ from typing import Annotated
 import typer
 
 from whowhen.audio import MEDIA_SUFFIXES
-from whowhen.batch.results import is_result_json
+from whowhen.batch.result_files import is_transcript_json
 from whowhen.cli.console import new_app, notice, printable, progress_bar
 from whowhen.cli.diarize import report, sources_of
 from whowhen.cli.known import Known, KnownThreshold, Link
 from whowhen.cli.option_flags import with_option_flags
-from whowhen.cli.results import Force, GivenResult, Redo, finish
+from whowhen.cli.results import Force, GivenResult, Redo, check_holds_turns, finish, recordings_and_result
 from whowhen.diarizer import Diarizer
 from whowhen.errors import UsageError
-from whowhen.formats import LABEL_FORMATS
 from whowhen.options.config import Config
 from whowhen.report.player import view_files
-from whowhen.transcripts.words import WORD_SUFFIXES
 
 app = new_app()
 
@@ -32,7 +30,7 @@ def view(
         list[Path],
         typer.Argument(
             metavar="AUDIO_OR_DIR [RESULT]",
-            help="Audio or video files, or a folder of them; then a label file, or a folder of those.",
+            help="Audio or video files, or a folder; then a label file, a transcript's JSON, or a folder.",
         ),
     ],
     output: Annotated[
@@ -56,10 +54,11 @@ def view(
     force: Force = False,
 ) -> int:
     """Make a page that plays a recording, and lets people correct its speakers."""
-    if result is None and _ends_with_result(paths):
+    if result is None and len(paths) == 2 and _is_no_recording(paths[1]):
         *paths, result = paths
-    if result and _holds_words(result):
-        raise UsageError(f"{result}: is not a result; if it is a transcript, pass it with --words")
+    paths, result = recordings_and_result(paths, result)
+    if result and not is_transcript_json(result):
+        check_holds_turns(result)
     if output is None and not mics and (len(paths) > 1 or os.path.isdir(paths[0])):
         raise UsageError("several recordings need a folder for their pages: add -o DIR")
     diarizer = Diarizer(config, known=known, link=link, known_threshold=known_threshold)
@@ -85,15 +84,5 @@ def view(
     return finish(outcomes)
 
 
-def _ends_with_result(paths: list[Path]) -> bool:
-    suffix = paths[-1].suffix.lower()
-    if len(paths) == 2:
-        return os.path.isdir(paths[1]) or suffix not in MEDIA_SUFFIXES
-    return len(paths) > 2 and suffix in LABEL_FORMATS
-
-
-def _holds_words(path: Path) -> bool:
-    suffix = path.suffix.lower()
-    if suffix == ".json" and not os.path.isdir(path):
-        return not is_result_json(path)
-    return suffix in WORD_SUFFIXES and suffix not in LABEL_FORMATS
+def _is_no_recording(path: Path) -> bool:
+    return os.path.isdir(path) or path.suffix.lower() not in MEDIA_SUFFIXES

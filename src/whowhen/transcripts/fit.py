@@ -1,5 +1,7 @@
 """Telling whether words from a file belong to a recording."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from whowhen.audio import Audio
@@ -16,8 +18,12 @@ _NEAR, _PAUSE, _ENOUGH_PAUSE = 1.0, 0.3, 2.0
 _UNRELATED = 0.15
 
 
-def check_fit(words: Transcript, diarization: Diarization, audio: Audio, origin: object) -> tuple[str, ...]:
-    """Refuse words that cannot be this recording's, and give notes on those that may not be."""
+def fitted(words: Transcript, diarization: Diarization, audio: Audio, origin: object) -> Transcript:
+    """Refuse words that cannot be this recording's, and add a note to those that may not be."""
+    return replace(words, notes=(*words.notes, *_doubts(words, diarization, audio, origin)))
+
+
+def _doubts(words: Transcript, diarization: Diarization, audio: Audio, origin: object) -> tuple[str, ...]:
     times, speech = np.array([word[:2] for word in words.words]).reshape(-1, 2), diarization.speech()
     # Whisper may add a few words of its own after the end.
     reaches = float(np.quantile(times[:, 0], 0.97, method="higher")) if len(times) else 0.0

@@ -1,10 +1,11 @@
 """Keeping a recording's words beside its outputs, so that a corrected result needs no recogniser."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from whowhen.batch.companions import HIDDEN, home_folders, output_folder
+from whowhen.batch.companions import HIDDEN, output_folder
 from whowhen.batch.jobs import Job
 from whowhen.checksums import sound_of
 from whowhen.errors import InputError
@@ -24,9 +25,11 @@ def keep_words(job: Job, words: Transcript, track: int, recogniser: list[Any] | 
         write_atomically(path, as_json({"heard_in": source} | as_dict(words)))
 
 
-def stored_words(job: Job, track: int = 1, recogniser: list[Any] | None = None) -> Transcript | None:
+def stored_words(
+    job: Job, folders: Iterable[Path], track: int, recogniser: list[Any] | None = None
+) -> Transcript | None:
     """The newest words of this very audio; given a recogniser's identity, only its own."""
-    paths = [_path(folder, job, kind) for folder in home_folders(job) for kind in ("heard", "given")]
+    paths = [_path(folder, job, kind) for folder in folders for kind in ("heard", "given")]
     for path in sorted(filter(os.path.isfile, paths), key=os.path.getmtime, reverse=True):
         try:
             document = loads(read_text(path), path)

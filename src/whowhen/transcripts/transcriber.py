@@ -3,25 +3,25 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from whowhen.audio import Audio, AudioLike, open_audio
 from whowhen.batch import Outcome
-from whowhen.batch.companions import Companions
 from whowhen.batch.jobs import Job, Source
 from whowhen.batch.outputs import for_each, plan_outputs, spare
-from whowhen.batch.record import Record, is_as_written
-from whowhen.batch.results import Found, Results, is_result_json
+from whowhen.batch.record import Record
+from whowhen.batch.results import Found, Results
 from whowhen.checksums import digest
 from whowhen.diarizer import Diarizer, OnProgress
-from whowhen.errors import InputError, UsageError
+from whowhen.errors import UsageError
 from whowhen.transcripts.attribution import attribute
-from whowhen.transcripts.fit import check_fit
+from whowhen.transcripts.fit import fitted
+from whowhen.transcripts.given import GivenWords
 from whowhen.transcripts.recogniser import Recogniser
 from whowhen.transcripts.rendering import FORMATS, render
 from whowhen.transcripts.store import keep_words, stored_words
 from whowhen.transcripts.transcript import Transcript
-from whowhen.transcripts.words import WORD_SUFFIXES, load_words
 
 PathLike = str | os.PathLike[str]
 _DIARIZING_SHARE = 0.1
@@ -118,9 +118,7 @@ class _Transcriber:
     ) -> None:
         if words and recogniser:
             raise UsageError("words from a file need no recogniser, model or language; leave out one of them")
-        self._given = None if words is None else Companions(words, jobs)
-        if self._given and self._given.shared and self._given.path.suffix.lower() != ".ctm":
-            raise UsageError(f"{words}: holds one recording's words; for several, name a folder")
+        self._given = None if words is None else GivenWords(words, jobs)
         options = diarizer.options
         self._results, self._redo, self._track = results, redo, options.track
         self._identity = recogniser.identity if recogniser else None
@@ -128,11 +126,11 @@ class _Transcriber:
 
     def __call__(self, job: Job, audio: Audio, report: OnProgress) -> tuple[Transcript, Found]:
         path = words = None
+        stored = partial(stored_words, job, self._results.folders(job), self._track)
         if self._given:
-            path = words_file(self._given, job)
-            words = load_words(path, job.place.name, by_name=self._given.shared)
+            path, words = self._given.of(job)
         elif not self._redo:
-            words = stored_words(job, self._track, self._identity)
+            words = stored(self._identity)
         if words is None:
             self._recogniser.load()
         first = _DIARIZING_SHARE if words is None else 1.0
@@ -142,17 +140,9 @@ class _Transcriber:
             words = self._recogniser(audio, progress=lambda share: report(first + (1 - first) * share))
             keep_words(job, words, self._track, self._recogniser.identity)
         elif path:
-            words = replace(words, notes=(*words.notes, *check_fit(words, found.result, audio, path)))
+            words = fitted(words, found.result, audio, path)
             keep_words(job, words, self._track, None)
-        elif not self._identity and words != stored_words(job, self._track, self._recogniser.identity):
+        elif not self._identity and words != stored(self._recogniser.identity):
             found = found._replace(notes=(*found.notes, _OTHER_WORDS))
         length = audio.duration or audio.expected_duration
         return attribute(replace(words, duration=words.duration or length), found.result), found
-
-
-def words_file(given: Companions, job: Job) -> Path:
-    for path in given.of(job, WORD_SUFFIXES):
-        # In a folder, our own results and subtitles may lie among the user's files.
-        if path == given.path or not (is_as_written(path) or is_result_json(path)):
-            return path
-    raise InputError(f"{given.path}: holds no words for {job.place.as_posix()!r}")

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from contextlib import suppress
 from pathlib import Path
 
 from whowhen.audio import Audio
@@ -11,17 +11,18 @@ from whowhen.batch.companions import Companions
 from whowhen.batch.jobs import Job, Source
 from whowhen.batch.outputs import for_each, plan_outputs
 from whowhen.batch.record import Record, is_as_written
-from whowhen.batch.results import Results
+from whowhen.batch.result_files import is_transcript_json
+from whowhen.batch.results import Found, Results
 from whowhen.checksums import digest
 from whowhen.diarizer import Diarizer, OnProgress
-from whowhen.errors import UsageError
+from whowhen.errors import InputError
 from whowhen.formats import LABEL_FORMATS, PathLike, render
 from whowhen.report.player.document import player_page, player_shell
-from whowhen.transcripts import Transcript, load_words
-from whowhen.transcripts.fit import check_fit
+from whowhen.transcripts import Transcript, attribute
+from whowhen.transcripts.fit import fitted
+from whowhen.transcripts.given import GivenWords
 from whowhen.transcripts.store import stored_words
-from whowhen.transcripts.transcriber import words_file
-from whowhen.turns import Diarization
+from whowhen.turns import Diarization, Turn
 from whowhen.version import VERSION
 
 _DIARIZING_SHARE = 0.7
@@ -42,14 +43,14 @@ def view_files(
 ) -> list[Outcome]:
     """Make a page for each recording in `output`, a folder or one HTML file, as `whowhen view` does.
 
-    `result`, `words` and `reference` are files, or folders of files named after the recordings. Without
-    `force`, a page that whowhen did not write, or that was edited since, stays, and its recording fails.
+    `result`, `words` and `reference` are files, or folders of files named after the recordings. A `result`
+    that is whowhen's transcript JSON brings its words. Without `force`, a page that whowhen did not write,
+    or that was edited since, stays, and its recording fails.
     """
     diarizer, output = diarizer or Diarizer(), Path(output)
     track, jobs = diarizer.options.track, plan_outputs(sources, output, {"html": ".html"})
-    given_words = None if words is None else Companions(words, jobs)
-    if given_words and given_words.shared and given_words.path.suffix.lower() != ".ctm":
-        raise UsageError(f"{words}: holds one recording's words; for several, name a folder")
+    given_words = None if words is None else GivenWords(words, jobs)
+    given_transcript = GivenWords(result, jobs) if result and is_transcript_json(Path(result)) else None
     # With no options, which would reshape a reference or rename its speakers.
     references = None if reference is None else Results(jobs, Diarizer(), given=reference)
     ignore = () if reference is None else _reference_files(reference, jobs)
@@ -59,11 +60,16 @@ def view_files(
         audio = job.open(track)
         if not force:
             Record(job, "", "view").check_replaceable()
-        expected = references.of(job, audio).result if references else None
-        found = results.of(job, audio, lambda share: report(_DIARIZING_SHARE * share))
-        transcript = (
-            _given(given_words, job, audio, found.result) if given_words else stored_words(job, track)
-        )
+        expected, doubts, _ = references.of(job, audio) if references else (None, (), None)
+        if given_transcript:
+            found = _result_behind(*given_transcript.of(job), results, job, audio)
+        else:
+            found = results.of(job, audio, lambda share: report(_DIARIZING_SHARE * share))
+        if given := given_words or given_transcript:
+            path, heard = given.of(job)
+            transcript: Transcript | None = fitted(heard, found.result, audio, path)
+        else:
+            transcript = stored_words(job, results.folders(job), track)
         shown = render(found.result, "json"), transcript and transcript.words, expected and expected.turns
         record = Record(job, digest(VERSION, player_shell(), track, *shown), "view")
         if not (skipped := record.finished()):
@@ -75,17 +81,23 @@ def view_files(
                 progress=lambda share: report(_DIARIZING_SHARE + (1 - _DIARIZING_SHARE) * share),
             )
             record.write({"html": page}, found.result.complete and audio.complete)
-        notes = dict.fromkeys([*found.notes, *audio.notes, *(transcript.notes if transcript else ())])
+        notes = dict.fromkeys(
+            [*found.notes, *doubts, *audio.notes, *(transcript.notes if transcript else ())]
+        )
         complete = found.result.complete and audio.complete
         return Outcome(job.origin, tuple(job.targets.values()), skipped, tuple(notes), complete)
 
     return for_each(jobs, work, progress, on_outcome)
 
 
-def _given(words: Companions, job: Job, audio: Audio, result: Diarization) -> Transcript:
-    path = words_file(words, job)
-    transcript = load_words(path, job.place.name, by_name=words.shared)
-    return replace(transcript, notes=(*transcript.notes, *check_fit(transcript, result, audio, path)))
+def _result_behind(path: Path, transcript: Transcript, results: Results, job: Job, audio: Audio) -> Found:
+    """The result that a transcript was made from, if it lies beside it; or else its lines, as turns."""
+    with suppress(InputError):
+        found = results.existing(job, audio, [path.parent])
+        if found and attribute(transcript, found.result).words == transcript.words:
+            return found
+    turns = (Turn(*line[:2], line.speaker) for line in transcript.lines if line.speaker is not None)
+    return results.taken(job, audio, path, Diarization(tuple(turns), transcript.name, transcript.duration))
 
 
 def _reference_files(reference: PathLike, jobs: Sequence[Job]) -> list[Path]:

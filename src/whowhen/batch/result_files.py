@@ -1,0 +1,73 @@
+"""Finding the label files that may hold a recording's result."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from whowhen.batch.companions import HIDDEN, Companions, existing
+from whowhen.batch.jobs import Job
+from whowhen.batch.record import entry_of, is_as_written
+from whowhen.errors import InputError
+from whowhen.formats import LABEL_FORMATS, read, read_all
+from whowhen.formats.text import read_bytes, token
+from whowhen.turns import Diarization
+
+# Of files that are equally good, the one that holds the most comes first.
+_SUFFIXES = (".json", ".rttm", ".csv", ".TextGrid", ".txt")
+_FORMAT = re.compile(rb'"format"\s*:\s*"(whowhen[\w-]*)"')
+
+
+def files_in(folders: Iterable[Path], job: Job, ignored: set[Path]) -> list[Path]:
+    """Label files that are named after the recording, the newest first."""
+    stems = [own / job.place.name for folder in folders for own in (folder, folder / HIDDEN)]
+    files = [path for stem in stems for path in existing(stem, _SUFFIXES)]
+    return _newest_first(path for path in files if path.resolve() not in ignored and _holds_turns(path))
+
+
+def given_files(given: Companions, job: Job) -> list[Path]:
+    return given.of(job, dict.fromkeys([*_SUFFIXES, *LABEL_FORMATS]))
+
+
+def given_result(given: Companions, job: Job) -> tuple[Path, Diarization]:
+    name, files = job.place.name, given_files(given, job)
+    if given.path.is_dir():
+        # A table or a text of this name may hold anything, and counts only if nothing else does.
+        sure = sorted(_newest_first(filter(_holds_turns, files)), key=is_as_written)
+        files = sure or [path for path in files if not entry_of(path)]
+    for path in files:
+        if not given.shared:
+            return path, read(path, name)
+        recordings = read_all(path)
+        if (result := recordings.get(name, recordings.get(token(name)))) is not None:
+            return path, result
+    raise InputError(f"{given.path}: holds no result for {job.place.as_posix()!r}")
+
+
+def is_result_json(path: Path) -> bool:
+    """Recognisers name their JSON after the recording too. A damaged result still counts as one."""
+    return _json_format(path) == b"whowhen"
+
+
+def is_transcript_json(path: Path) -> bool:
+    return _json_format(path) == b"whowhen-transcript"
+
+
+def _json_format(path: Path) -> bytes | None:
+    found = path.suffix.lower() == ".json" and not path.is_dir() and _FORMAT.search(read_bytes(path))
+    return found[1] if found else None
+
+
+def _holds_turns(path: Path) -> bool:
+    if path.suffix.lower() == ".json":
+        return is_result_json(path)
+    if entry := entry_of(path):
+        return entry.get("command", "diarize") == "diarize"
+    # A shell leaves an empty file where a command failed.
+    return path.suffix.lower() == ".rttm" and path.stat().st_size > 0
+
+
+def _newest_first(files: Iterable[Path]) -> list[Path]:
+    """The formats of one run count as equally new, and keep their order."""
+    runs = {path: entry_of(path).get("settings") if is_as_written(path) else path for path in files}
+    times = {run: max(path.stat().st_mtime_ns for path in runs if runs[path] == run) for run in runs.values()}
+    return sorted(runs, key=lambda path: -times[runs[path]])
