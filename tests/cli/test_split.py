@@ -122,6 +122,8 @@ def test_a_turn_wholly_in_overlap_gets_no_file():
     assert {name: spans.tolist() for name, spans in found.items()} == {"0001_A_0.00s": [[0, 2], [3, 9]]}
 
 
-@pytest.mark.parametrize("flags", [("--by", "word"), ("--format", "ogg"), ("--pad", "-1"), ("-o", "a.wav")])
+@pytest.mark.parametrize(
+    "flags", [("--by", "word"), ("--format", "ogg"), ("--pad", "-1"), ("--pad", "1e300"), ("-o", "a.wav")]
+)
 def test_wrong_usage(cli, sound, flags):
     assert cli("split", "talk.wav", "-o", "out", *flags).returncode == 2

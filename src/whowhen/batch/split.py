@@ -1,6 +1,5 @@
 """Each speaker's audio as files of its own."""
 
-import math
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -22,6 +21,7 @@ from whowhen.errors import InputError, UsageError
 AUDIO_FORMATS = tuple(suffix[1:] for suffix in CONTAINER_AND_CODEC)
 # Their files are open together.
 MAX_SPEAKERS = 200
+_LONGEST_PAD = 86_400
 _DIARIZING_SHARE = 0.7
 
 
@@ -93,8 +93,8 @@ def _check(output: Path, by: str, format: str, pad: float) -> None:
         raise UsageError(f"audio is split by {', '.join(get_args(By))}, not by {by!r}")
     if format not in AUDIO_FORMATS:
         raise UsageError(f"audio is written as {', '.join(AUDIO_FORMATS)}, not as {format!r}")
-    if not (math.isfinite(pad) and pad >= 0):
-        raise UsageError(f"the padding must be zero or more seconds, not {pad}")
+    if not 0 <= pad <= _LONGEST_PAD:
+        raise UsageError(f"the padding must be from 0 to {_LONGEST_PAD} seconds, not {pad}")
     if not output.is_dir() and output.suffix.lower() in (".json", *CONTAINER_AND_CODEC):
         raise UsageError(f"{output}: split writes several files; name a folder")
 

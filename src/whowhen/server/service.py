@@ -1,11 +1,9 @@
 """What all requests to one server share: the models, the queue and the metrics."""
 
 import asyncio
-import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
 
 from starlette.requests import HTTPConnection
 
@@ -19,7 +17,6 @@ from whowhen.server.settings import Settings
 from whowhen.server.work import WorkQueue
 from whowhen.transcripts.recogniser import DEFAULT_MODEL, Recogniser
 
-Loaded = TypeVar("Loaded")
 _EXAMPLE = Path(whowhen.__file__).with_name("example") / "conversation.opus"
 _RETRY_SECONDS = 5
 
@@ -38,8 +35,6 @@ class Service:
         self.closing = asyncio.Event()
         self.streams = 0
         self.metrics.streams.set_function(lambda: self.streams)
-        self._loaded: dict[Hashable, Any] = {}
-        self._locks: dict[Hashable, threading.Lock] = {}
 
     def load(self) -> None:
         """Load the models and run them once, so that no client waits for them to compile."""
@@ -52,13 +47,6 @@ class Service:
             self.ready = True
         except Exception as error:
             self.failure = error
-
-    def once(self, key: Hashable, load: Callable[[], Loaded]) -> Loaded:
-        """What `load` gave when it first succeeded. This blocks."""
-        with self._locks.setdefault(key, threading.Lock()):
-            if key not in self._loaded:
-                self._loaded[key] = load()
-            return self._loaded[key]
 
     def check_open(self) -> None:
         if self.failure:

@@ -4,7 +4,7 @@ The page's markup, styles and scripts are the files under `page/`; `scripts/main
 """
 
 from whowhen.report.player.data import player_data
-from whowhen.report.player.document import content_policy, player_page, player_shell
+from whowhen.report.player.document import player_page, player_shell
 from whowhen.report.player.pages import view_files
 
-__all__ = ["content_policy", "player_data", "player_page", "player_shell", "view_files"]
+__all__ = ["player_data", "player_page", "player_shell", "view_files"]

@@ -58,7 +58,7 @@ def player_shell() -> str:
 
 
 @cache
-def content_policy() -> str:
+def _content_policy() -> str:
     """Allows the page's own script and style, its icon, and sound from the browser's memory."""
     script, style = (
         b64encode(hashlib.sha256(text.encode()).digest()).decode() for text in (_script(), _style())
@@ -71,7 +71,7 @@ def content_policy() -> str:
 
 def _filled(title: str, recording: str) -> str:
     return Template(_read(_PAGE / "page.html")).substitute(
-        title=escape(title), policy=content_policy(), style=_style(), script=_script(), recording=recording
+        title=escape(title), policy=_content_policy(), style=_style(), script=_script(), recording=recording
     )
 
 
