@@ -12,6 +12,8 @@ BLOCK = 10 * RATE
 MAX_CHANNELS = 64
 MAX_HOURS = 48
 SAMPLE_RATES = range(1_000, 768_001)
+# Some programs store 32-bit integers as floats. What lies beyond even those is damage, and overflows.
+_LOUDEST = 2.0**32
 
 
 class Audio:
@@ -44,15 +46,18 @@ class Audio:
         if text not in self.notes:
             self.notes.append(text)
 
+    def _too_long(self) -> InputError:
+        return InputError(f"{self.origin}: is longer than the limit of {MAX_HOURS} hours")
+
     def blocks(self) -> Iterator[np.ndarray]:
         """(channels, BLOCK) float32 arrays from the start; the last may be shorter."""
         samples = 0
         for block in reblocked(self._pieces(), BLOCK):
             samples += block.shape[1]
             if samples > MAX_HOURS * 3600 * RATE:
-                raise InputError(f"{self.origin}: is longer than the limit of {MAX_HOURS} hours")
-            if not np.isfinite(block).all():
-                raise InputError(f"{self.origin}: holds samples that are infinite or not numbers")
+                raise self._too_long()
+            if not -_LOUDEST <= block.min() <= block.max() <= _LOUDEST:
+                raise InputError(f"{self.origin}: holds samples that are infinite, huge or not numbers")
             yield block
         self.duration = samples / RATE
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from whowhen.errors import InputError, UsageError
 from whowhen.files import write_atomically
-from whowhen.formats.text import token
+from whowhen.formats.text import check_names, token
 from whowhen.turns import Diarization
 
 SUFFIXES = {
@@ -45,7 +45,9 @@ def read_all(path: PathLike) -> dict[str, Diarization]:
         raise InputError(f"{path}: is not a kind of label file that can be read ({', '.join(readers)})")
     reader = importlib.import_module(f"{__name__}.{format_name}")
     with _collector_paused():
-        return reader.parse(path) or {path.stem: Diarization(name=path.stem)}
+        recordings = reader.parse(path) or {path.stem: Diarization(name=path.stem)}
+    check_names(recordings, path)
+    return recordings
 
 
 @contextmanager

@@ -31,8 +31,9 @@ _HEADINGS = {
 }
 _HEADING_TAIL = re.compile(r"(?:time|id|name|label)?(?:s|secs?|seconds)?")
 _TITLE_ROWS = 50
-# Spreadsheets run a cell that starts so as a formula, unless an apostrophe comes first.
-_FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r\n])")
+# Spreadsheets run a cell that starts so as a formula, unless an apostrophe comes first. The same guard keeps
+# a recording called "# 12" from passing for a comment.
+_FORMULA = re.compile(r"'*(?:\s*(?:[=+\-@]|# )|[\t\r\n])")
 
 
 def table(rows: Iterable[Sequence[object]]) -> str:
@@ -61,7 +62,8 @@ def parse(path: Path) -> dict[str, Diarization]:
     turns: dict[str, list[Turn]] = defaultdict(list)
     name = path.stem
     spellings: dict[str, str] = {}
-    for number, row in _rows(text, delimiter, path):
+    headings: list[str] = []
+    for number, row in _whole_rows(text, delimiter, path):
         if number == heading_line:
             headings = row
         if number <= heading_line or not any(row) or row == headings or row[0].startswith("# "):
@@ -88,6 +90,15 @@ def _rows(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, list[str
             yield reader.line_num, [cell.strip() for cell in row]
     except csv.Error as error:
         raise line_error(path, reader.line_num, error) from None
+
+
+def _whole_rows(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, list[str]]]:
+    """A quote that is never closed would swallow every later row, and with them an empty line of ours."""
+    last_line, previous = text.count("\n") + 2, 0
+    for number, row in _rows(text + "\n\n", delimiter, path):
+        if number == last_line and row:
+            raise line_error(path, previous + 1, "has a quote that is never closed")
+        yield (previous := number), row
 
 
 def _find_headings(text: str, path: Path) -> tuple[str, int, dict[str, int]]:

@@ -9,6 +9,9 @@ from whowhen.formats.text import line_error, read_bytes, span
 from whowhen.formats.tiers import Tier, from_tiers
 from whowhen.turns import Diarization
 
+# Any number of annotations may read one slot.
+_LONGEST_TIME = 100
+
 
 class _Builder(ElementTree.TreeBuilder):
     def doctype(self, *_: object) -> None:
@@ -23,12 +26,14 @@ def parse(path: Path) -> dict[str, Diarization]:
         if document.tag != "ANNOTATION_DOCUMENT":
             raise ValueError("is not an ELAN document")
         times = {slot.get("TIME_SLOT_ID"): slot.get("TIME_VALUE") for slot in document.iter("TIME_SLOT")}
+        if any(len(time or "") > _LONGEST_TIME for time in times.values()):
+            raise ValueError(f"has a time of over {_LONGEST_TIME} characters")
         tiers = [_tier(tier, times) for tier in document.findall("TIER") if not tier.get("PARENT_REF")]
     except ElementTree.ParseError as error:
         raise line_error(path, error.position[0], f"is not valid XML: {ErrorString(error.code)}") from None
     except (ValueError, LookupError) as error:
         raise InputError(f"{path}: {error}") from None
-    return {path.stem: from_tiers(tiers, path.stem)}
+    return {path.stem: from_tiers(tiers, path)}
 
 
 def _tier(tier: ElementTree.Element, times: dict[str | None, str | None]) -> Tier:

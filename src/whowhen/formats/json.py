@@ -1,11 +1,12 @@
 """whowhen's own JSON, which holds a whole result. Every later release must read every earlier version."""
 
 import json
+import re
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from whowhen.errors import InputError
 from whowhen.formats.text import MAX_SECONDS, line_error, read_text
@@ -14,6 +15,8 @@ from whowhen.turns import Diarization, ModelId, Provenance, Turn
 JSON_VERSION = 1
 _FORMAT = "whowhen"
 Seconds = Annotated[float, Field(ge=0, lt=MAX_SECONDS)]
+_Scalar = bool | int | float | str | None
+_ESCAPE = re.compile(r"\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(?P<lone>ud[89a-f][\da-f]{2}))", re.IGNORECASE)
 
 
 class _Record(BaseModel):
@@ -38,7 +41,7 @@ class _Provenance(_Record):
     engine: str
     version: str
     models: dict[str, ModelId] = {}
-    options: dict[str, Any] = {}
+    options: dict[str, _Scalar | list[_Scalar]] = {}
 
 
 class _Document(_Record):
@@ -49,7 +52,14 @@ class _Document(_Record):
     made_by: _Provenance | None = None
     turns: list[_Turn]
     exclusive_turns: list[_Turn] | None = None
-    voices: dict[str, list[float]] = {}
+    voices: dict[str, list[Annotated[float, Field(gt=-1e9, lt=1e9)]]] = {}
+
+    @field_validator("voices")
+    @classmethod
+    def _equally_long(cls, voices: dict[str, list[float]]) -> dict[str, list[float]]:
+        if len(set(map(len, voices.values()))) > 1:
+            raise ValueError("the vectors differ in length")
+        return voices
 
 
 def as_dict(result: Diarization, voices: bool = False) -> dict[str, Any]:
@@ -83,10 +93,15 @@ def render(result: Diarization, voices: bool = False) -> str:
     return "{\n" + ",\n".join(entries) + "\n}\n"
 
 
+def without_lone_surrogates(text: str) -> str:
+    """JSON can spell half of a character, as where JavaScript cut an emoji in two. No encoding holds that."""
+    return _ESCAPE.sub(lambda escape: r"\ufffd" if escape["lone"] else escape[0], text)
+
+
 def loads(text: str, path: Path) -> Any:
     """The value that a JSON file holds, whoever wrote it."""
     try:
-        return json.loads(text)
+        return json.loads(without_lone_surrogates(text))
     except json.JSONDecodeError as error:
         raise line_error(path, error.lineno, f"is not valid JSON: {error.msg}") from None
     except (RecursionError, ValueError):

@@ -6,28 +6,35 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from math import floor
 from pathlib import Path
+from typing import Literal
 
 from whowhen.errors import InputError
 from whowhen.turns import Diarization, Turn
 
 MAX_TEXT_BYTES = 256 << 20
 MAX_SECONDS = 1e9
+MAX_NAME = 1000
+"""Characters in a name that a file states once, and that every turn then repeats."""
 UNNAMED = "unnamed"
 _CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]\d(?:\.\d*)?)")
 # With decimals after them, marks between thousands cannot be mistaken.
 _GROUPED = re.compile(r"\d{1,3}([,.'\s])\d{3}(?:\1\d{3})*(?!\1)[,.]\d+")
+# No script piles up this many accents (Unicode's annex 15), and sorting a pile takes quadratic time.
+_PILE = re.compile(r"((?:[^\w\s]|[\uff9e\uff9f]){30})")
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
     try:
         with path.open("rb") as file:
             # A pipe has no size, so the read itself is bounded too.
             size = path.stat().st_size
-            content = None if size > MAX_TEXT_BYTES else file.read((size or MAX_TEXT_BYTES) + 1)
+            content = None if size > limit else file.read((size or limit) + 1)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    if content is None or len(content) > MAX_TEXT_BYTES:
-        raise InputError(f"{path}: is larger than the limit of {MAX_TEXT_BYTES >> 20} MB")
+    except ValueError:
+        raise InputError(f"{path}: has a character that no file's name can have") from None
+    if content is None or len(content) > limit:
+        raise InputError(f"{path}: is larger than the limit of {limit >> 20} MB")
     return content
 
 
@@ -39,8 +46,8 @@ def decoded(content: bytes, path: Path, encoding: str = "utf-8-sig") -> str:
         raise line_error(path, content.count(b"\n", 0, error.start) + 1, "is not UTF-8; save it so") from None
 
 
-def read_text(path: Path) -> str:
-    return decoded(read_bytes(path), path)
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    return decoded(read_bytes(path, limit), path)
 
 
 def line_error(path: Path, line: int, cause: object) -> InputError:
@@ -50,7 +57,8 @@ def line_error(path: Path, line: int, cause: object) -> InputError:
 def seconds(text: str, what: str) -> float:
     """A time written as 65.2, 65,2 or 1:05.2. A `ValueError` says what is wrong with it."""
     try:
-        value = float(text)
+        # Python alone would take 1_5 for 15.
+        value = float("" if "_" in text else text)
     except ValueError:
         grouped = _GROUPED.fullmatch(text.strip())
         plain = (text.replace(grouped[1], "") if grouped else text).strip().replace(",", ".")
@@ -62,7 +70,7 @@ def seconds(text: str, what: str) -> float:
             raise ValueError(f"the {what} {text[:40]!r} is not a time in seconds") from None
     if not 0.0 <= value < MAX_SECONDS:
         raise ValueError(f"the {what} {text[:40]} is {'negative' if value < 0 else 'out of range'}")
-    return value
+    return abs(value)
 
 
 def span(start_text: str, end_text: str) -> tuple[float, float]:
@@ -74,7 +82,14 @@ def span(start_text: str, end_text: str) -> tuple[float, float]:
 
 def end_of(start: float, duration: float) -> float:
     """The sum without its binary noise, so that turns which touch on paper touch here."""
-    return floor((start + duration) * 1e9 + 0.5) / 1e9
+    if (end := start + duration) >= MAX_SECONDS:
+        raise ValueError(f"the end {end:g} is out of range")
+    return floor(end * 1e9 + 0.5) / 1e9
+
+
+def check_names(names: Iterable[str], path: Path) -> None:
+    if len(longest := max(names, key=len, default="")) > MAX_NAME:
+        raise InputError(f"{path}: the name that starts {longest[:40]!r} has over {MAX_NAME} characters")
 
 
 def recordings_of(turns: Mapping[str, Iterable[Turn]]) -> dict[str, Diarization]:
@@ -97,14 +112,21 @@ def near_misses(turns: Iterable[Turn]) -> tuple[str, ...]:
     )
 
 
+def normalized(form: Literal["NFC", "NFKC", "NFKD"], text: str) -> str:
+    """As `unicodedata.normalize`, in linear time."""
+    if text.isascii():
+        return text
+    return "".join(unicodedata.normalize(form, part) for part in _PILE.split(text))
+
+
 def loosely(name: str) -> str:
     """A name without the differences that typing brings."""
-    return one_line(unicodedata.normalize("NFKC", name)).casefold().rstrip(".:")
+    return one_line(normalized("NFKC", name)).casefold().rstrip(".:")
 
 
 def as_seen(name: str) -> str:
     """A name with its accents and spaces stored one way, wherever it was pasted from."""
-    return unicodedata.normalize("NFC", name).replace("\u00a0", " ")
+    return normalized("NFC", name).replace("\u00a0", " ")
 
 
 def one_line(name: str) -> str:
@@ -120,11 +142,12 @@ def token(name: str) -> str:
 def distinct(spellings: Mapping[str, str]) -> dict[str, str]:
     """Number the names that a format would spell alike, so that their speakers stay apart."""
     taken = {name for name, spelling in spellings.items() if name == spelling}
-    apart = {}
+    apart: dict[str, str] = {}
+    counts: dict[str, int] = {}
     for name, spelling in spellings.items():
-        apart[name], count = spelling, 1
+        apart[name] = spelling
         while name != spelling and apart[name] in taken:
-            count += 1
-            apart[name] = f"{spelling}_{count}"
+            counts[spelling] = counts.get(spelling, 1) + 1
+            apart[name] = f"{spelling}_{counts[spelling]}"
         taken.add(apart[name])
     return apart

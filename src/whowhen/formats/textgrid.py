@@ -65,7 +65,7 @@ def parse(path: Path) -> dict[str, Diarization]:
     count = int(tokens.number()) if tokens.next("flag") == "exists" else 0
     tiers = [_tier(tokens) for _ in range(count)]
     tokens.finish()
-    return {path.stem: from_tiers(tiers, path.stem, duration)}
+    return {path.stem: from_tiers(tiers, path, duration if duration >= 0 else None)}
 
 
 def _tier(tokens: _Tokens) -> Tier:

@@ -1,9 +1,10 @@
 """From the tiers of Praat and ELAN to speakers."""
 
 import re
+from pathlib import Path
 from typing import NamedTuple
 
-from whowhen.formats.text import UNNAMED, as_seen, near_misses
+from whowhen.formats.text import UNNAMED, as_seen, check_names, near_misses
 from whowhen.turns import Diarization, Turn
 
 _SPEAKER_TIER = re.compile(r"speakers?|speaker[ _-]?(ids?|turns|labels?)|diari[sz]ation", re.IGNORECASE)
@@ -16,9 +17,10 @@ class Tier(NamedTuple):
     intervals: list[tuple[float, float, str]]
 
 
-def from_tiers(tiers: list[Tier], name: str, duration: float | None = None) -> Diarization:
+def from_tiers(tiers: list[Tier], path: Path, duration: float | None = None) -> Diarization:
     """Each tier is a speaker, unless a tier holds speakers' names; other tiers then annotate those turns."""
     tiers = [tier for tier in tiers if tier.intervals]
+    check_names((tier.name for tier in tiers), path)
     of_names = [_holds_names(tier, alone=len(tiers) == 1) for tier in tiers]
     turns: list[Turn] = []
     for tier, holds_names in zip(tiers, of_names, strict=True):
@@ -31,7 +33,7 @@ def from_tiers(tiers: list[Tier], name: str, duration: float | None = None) -> D
     notes = list(near_misses(turns))
     if len(tiers) == 1 and not of_names[0] and len(_texts(tiers[0])) > 1:
         notes.append(f"tier {tiers[0].name!r} counts as one speaker; if it holds names, call it 'speaker'")
-    return Diarization(tuple(turns), name, duration, notes=tuple(notes))
+    return Diarization(tuple(turns), path.stem, duration, notes=tuple(notes))
 
 
 def _texts(tier: Tier) -> set[str]:

@@ -1,6 +1,8 @@
 """Options in a TOML file."""
 
+import io
 import os
+import re
 import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -15,6 +17,9 @@ from whowhen.options.declare import names_file
 CONFIG_VERSION = 1
 MAX_CONFIG_BYTES = 1 << 20
 SHIPPED = Path(__file__).with_name("shipped")
+# tomllib takes time and memory by the square of a key's parts.
+_DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){32}""")
+_NUL = re.compile(r"\\(?:u0000|U00000000)")
 
 
 @dataclass(frozen=True)
@@ -31,16 +36,31 @@ def read_config(path: Path) -> Config:
     """
     if path.parent == Path() and not os.path.exists(path) and os.path.exists(SHIPPED / path):
         path = SHIPPED / path
+    values = toml_values(path)
     try:
-        if path.stat().st_size > MAX_CONFIG_BYTES:
-            raise UsageError("is larger than 1 MB, which no config is")
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         if (version := values.pop("version", CONFIG_VERSION)) != CONFIG_VERSION:
             raise UsageError(f"has version {version!r}, and this whowhen reads version {CONFIG_VERSION}")
-        if not isinstance(tuned_for := values.pop("tuned_for", {}), dict):
+        tuned_for = values.pop("tuned_for", {})
+        if not isinstance(tuned_for, dict) or not all(isinstance(own, str) for own in tuned_for.values()):
             raise UsageError("tuned_for must be a table of checksums")
         _move_paths(values, path.parent.joinpath)
         return Config(Options().changed(values), tuned_for)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path}: {error}") from None
+
+
+def toml_values(path: Path) -> dict[str, Any]:
+    """What any of our TOML files holds."""
+    try:
+        with path.open("rb") as file:
+            if len(content := file.read(MAX_CONFIG_BYTES + 1)) > MAX_CONFIG_BYTES:
+                raise UsageError("is larger than 1 MB, which no config is")
+        text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
+        if _DEEP_KEY.search(text):
+            raise UsageError("has a key of over 32 parts")
+        if _NUL.search(text):
+            raise UsageError("holds the character NUL, which no name or path can")
+        return tomllib.loads(text)
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:

@@ -12,8 +12,8 @@ from whowhen.transcripts.transcript import SEGMENT_BREAK, SpokenWord
 _PART = re.compile(r"(\s*)(\S+?(?:[。？！，、]+[」』）”]*|(?!\S)))")
 _PUNCTUATION = re.compile(r"([^\w\s]*+)(\s*+)(\W*+)")
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f]")
-# Characters of a phrase's text that may lie between two of its words.
-_REACH = 40
+# Characters of a phrase's text that may lie between two of its words, and after words that it lacks.
+_REACH, _LONGEST_REACH = 40, 2000
 _SECONDS_PER_CHARACTER = 0.07
 _PHRASE_PAUSE = 0.5
 
@@ -88,7 +88,7 @@ def _respelled(pieces: Iterable[Piece], text: str, spaced: bool) -> list[_Draft]
     for start, end, raw in pieces:
         if not (word := _CONTROL.sub("", raw).strip()):
             continue
-        found = text.find(word, place, place + reach + len(word))
+        found = text.find(word, place, place + min(reach, _LONGEST_REACH) + len(word))
         between = _PUNCTUATION.fullmatch(text, place, found) if found >= 0 and reach == _REACH else None
         place, reach = (place, reach + len(word) + 1) if found < 0 else (found + len(word), _REACH)
         if not drafts:
@@ -108,13 +108,16 @@ def _respelled(pieces: Iterable[Piece], text: str, spaced: bool) -> list[_Draft]
 
 def _parts(draft: _Draft) -> list[_Draft]:
     """The words of a piece. Of several, the first keeps the start and the last the end."""
-    parts: list[_Draft] = []
+    groups: list[list[str]] = []
+    has_word = False
     for space, text in _PART.findall(draft.text):
         # A dash or a French question mark is no word.
-        if parts and not (any(map(str.isalnum, text)) and any(map(str.isalnum, parts[-1].text[-_REACH:]))):
-            parts[-1] = parts[-1]._replace(text=parts[-1].text + " " * bool(space) + text)
-        else:
-            parts.append(_Draft(None, None, text, " " * bool(space)))
+        is_word = any(map(str.isalnum, text))
+        if not groups or (is_word and has_word):
+            groups.append([])
+        groups[-1] += " " * bool(space), text
+        has_word |= is_word
+    parts = [_Draft(None, None, "".join(texts), before) for before, *texts in groups]
     parts[0] = parts[0]._replace(start=draft.start, before=draft.before)
     parts[-1] = parts[-1]._replace(end=draft.end)
     return parts

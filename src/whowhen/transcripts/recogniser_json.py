@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from whowhen.errors import InputError
-from whowhen.formats.text import seconds
+from whowhen.formats.text import MAX_SECONDS, seconds
 from whowhen.transcripts.phrases import Heard, Phrase, Piece, interleaved
 
 
@@ -18,10 +18,10 @@ def parse(document: Any, path: Path) -> Heard:
         duration, language = about.get("duration"), about.get("language")
         return Heard(
             list(reader.phrases(document)),
-            duration if isinstance(duration, int | float) and duration > 0 else None,
+            duration if isinstance(duration, int | float) and 0 < duration < MAX_SECONDS else None,
             language if isinstance(language, str) else None,
         )
-    except ValueError as error:
+    except (ValueError, OverflowError) as error:
         raise InputError(f"{path}: word {reader.count}: {error}") from None
     except (LookupError, TypeError, AttributeError):
         raise InputError(f"{path}: is not laid out as Deepgram's or Whisper's JSON") from None
@@ -50,7 +50,7 @@ class _Reader:
         elif "results" in document:
             channels = [channel["alternatives"][0] for channel in document["results"]["channels"]]
             if len(channels) == 1:
-                yield Phrase(self._words(channels[0]), channels[0].get("transcript") or "")
+                yield Phrase(self._words(channels[0]), _text(channels[0].get("transcript")))
             else:
                 yield from interleaved(list(map(self._words, channels)))
         elif document.get("words") or "segments" not in document:
@@ -80,12 +80,14 @@ class _Reader:
 def _times(start: Any, end: Any) -> tuple[float | None, float | None]:
     """WhisperX gives numerals no times, and Transformers may give the last word no end."""
     return (
-        None if start is None else seconds(str(start), "start"),
-        None if end is None else seconds(str(end), "end"),
+        None if start is None else seconds(_text(start), "start"),
+        None if end is None else seconds(_text(end), "end"),
     )
 
 
 def _text(value: Any) -> str:
+    if isinstance(value, list | dict):
+        raise TypeError("no single value")
     return "" if value is None else str(value)
 
 

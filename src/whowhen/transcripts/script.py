@@ -2,13 +2,12 @@
 
 import os
 import re
-import unicodedata
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
 from whowhen.errors import InputError
-from whowhen.formats.text import one_line, read_text
+from whowhen.formats.text import normalized, one_line, read_text
 
 _TIMESTAMP = re.compile(r"[\[(]\d{1,3}(?::\d\d){1,2}(?:[.,]\d+)?[\])]|^\s*+\d{1,3}(?::\d\d){1,2}(?:[.,]\d+)?")
 _ASIDE = re.compile(r"\[[^\[\]]{0,80}\]")
@@ -30,7 +29,7 @@ def read_transcript(path: str | os.PathLike[str]) -> list[Line]:
 
 def parse_transcript(text: str) -> list[Line]:
     """A line with no name continues the turn above. Titles, timestamps and [asides] are left out."""
-    rows = [_TIMESTAMP.sub("", row).strip() for row in unicodedata.normalize("NFC", text).splitlines()]
+    rows = [_TIMESTAMP.sub("", row).strip() for row in normalized("NFC", text).splitlines()]
     labelled = [_labelled(row) for row in rows]
     uses = Counter(line.speaker.casefold() for line in labelled if line)
     spellings: dict[str, str] = {}

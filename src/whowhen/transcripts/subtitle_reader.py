@@ -14,6 +14,8 @@ _SRT_STYLE = re.compile(r"\{\\[^{}\n]{0,200}\}")
 _VOICE = re.compile(r"<v(?:\.\S{0,200})? ([^<>]{1,200})>(?:\1: )?")
 # A dialogue's dash, or the label that WhisperX or whowhen gave. A name and a colon might be speech.
 _NEW_SPEAKER = re.compile(r"^(?:[-–](?!\d)|\[?SPEAKER_\d+\]?:)\s*")
+# No character has so long a number, and Python refuses to convert a very long one.
+_LONG_ENTITY = re.compile(r"&#\d{20,};?")
 
 
 def looks_like_subtitles(text: str) -> bool:
@@ -30,18 +32,18 @@ def parse(text: str, path: Path) -> list[Phrase]:
         if rolls and plain[:1] == [shown] and not _INNER_TIME.search(rows[0]):
             rows = rows[1:]
         shown = plain[-1] if plain else shown
-        speeches: list[str] = []
+        speeches: list[list[str]] = []
         for row in rows:
             words = _TAG.sub("", _VOICE.sub("", row)).strip()
             if not speeches or _NEW_SPEAKER.match(words) or _VOICE.match(row):
-                speeches.append("")
-            speeches[-1] += " " + _NEW_SPEAKER.sub("", words)
+                speeches.append([])
+            speeches[-1].append(" " + _NEW_SPEAKER.sub("", words))
         for number, speech in enumerate(speeches, 1):
-            parts = _INNER_TIME.split(speech)
+            parts = _INNER_TIME.split("".join(speech))
             inner = [seconds(time, "time") for time in parts[1::2]]
             starts = [start if number == 1 else None, *inner]
             ends = [*inner, end if number == len(speeches) else None]
-            texts = [unescape(part) for part in parts[::2]]
+            texts = [unescape(_LONG_ENTITY.sub("\ufffd", part)) for part in parts[::2]]
             phrases.append(Phrase(list(map(Piece, starts, ends, texts)), "".join(texts)))
     return phrases
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
+from typing import Any
 
 from whowhen.corpus import Corpus, Recording
 from whowhen.diarizer import Analysis, Diarizer
@@ -52,7 +53,7 @@ class Runner:
             if recording not in analyser.analyses:
                 analyser.analyses[recording] = self._analysis(analyser.diarizer, recording)
         # Recordings share the threads out between them.
-        values = options.flat() | {"threads": max(options.workers // max(len(pending), 1), 1)}
+        values: dict[str, Any] = options.flat() | {"threads": max(options.workers // max(len(pending), 1), 1)}
 
         def tally(recording: Recording) -> Tally:
             analysis = analyser.analyses[recording]
