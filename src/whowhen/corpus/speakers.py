@@ -7,13 +7,12 @@ import numpy as np
 from whowhen.corpus.recording import Recording
 from whowhen.intervals import intersection, union
 
-_NUMBERED = re.compile(
-    r"(speaker|spkr?|s|person|voice|unknown|unnamed)?[ _.-]*(\d{0,2}|[a-z])", re.IGNORECASE
-)
+_WORDS = "speaker|spkr?|s|person|voice|unknown|unnamed|agent|caller|customer|client|guest|interviewee|patient"
+_NUMBERED = re.compile(rf"(({_WORDS})([ _.-]+[a-z])?)?[ _.-]*\d{{0,2}}|[a-z]", re.IGNORECASE)
 
 
 def is_a_name(label: str) -> bool:
-    """Whether a label may stand for the same person in another recording, as SPEAKER_01 and B do not."""
+    """Whether a label may stand for the same person in another recording, unlike SPEAKER_01, B or caller."""
     return not _NUMBERED.fullmatch(label)
 
 

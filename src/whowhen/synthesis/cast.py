@@ -4,13 +4,14 @@ import logging
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from whowhen.errors import InputError, UsageError
 from whowhen.synthesis.settings import SUBSETS, SynthSettings
-from whowhen.synthesis.sources import Source, talkers_from
+from whowhen.synthesis.sources import Source, is_synthetic, talkers_from
 from whowhen.synthesis.talkers import Talker
 from whowhen.synthesis.text import Text, divided, read_sentences
 
@@ -27,6 +28,11 @@ def cast(
 ) -> dict[str, Families]:
     """The talkers of each subset that has a share. One with voices of its `own` gets no `shared` ones."""
     shares = {name: share for name, share in zip(SUBSETS, settings.split, strict=True) if share}
+    # The text comes first, so that a fault in it is told before any voice is downloaded.
+    reads = any(map(is_synthetic, chain(shared, *own.values())))
+    sentences = read_sentences(text, settings.language) if reads else []
+    if text and not reads:
+        raise UsageError(f"{text}: only synthetic voices read a text, and none is named")
     reserved = {name: _families(sources, settings) for name, sources in own.items() if sources}
     taken = [family for families in reserved.values() for family in families]
     if twice := sorted({family for family in taken if taken.count(family) > 1}):
@@ -38,12 +44,10 @@ def cast(
     subsets = {name: subsets[name] for name in shares}
     for name, families in subsets.items():
         _check_size(name, families, settings)
-    if not any(talker.voice for families in subsets.values() for own in families.values() for talker in own):
+    if not reads:
         return subsets
     text_shares = [max(share / sum(shares.values()), _LEAST_TEXT) for share in shares.values()]
-    texts = divided(
-        read_sentences(text, settings.language), text_shares, np.random.default_rng(settings.seed)
-    )
+    texts = divided(sentences, text_shares, np.random.default_rng(settings.seed))
     return {
         name: {family: [_with_text(one, lines, settings) for one in own] for family, own in families.items()}
         for (name, families), lines in zip(subsets.items(), texts, strict=True)
@@ -55,10 +59,11 @@ def _families(sources: Sequence[Source], settings: SynthSettings) -> Families:
     named: dict[str, Talker] = {}
     for source in sources:
         for talker in talkers_from(source, settings.language):
-            if (first := named.setdefault(talker.name, talker)) is not talker:
-                # One speaker's clips may lie in two folders.
-                stretches = tuple(dict.fromkeys(first.stretches + talker.stretches))
-                named[talker.name] = replace(first, stretches=stretches)
+            # Speakers of one name in two folders may be two people, or one: they stay apart, in one set.
+            name, count = talker.name, 1
+            while name in named and named[name].stretches != talker.stretches:
+                name = f"{talker.name}_{(count := count + 1)}"
+            named[name] = replace(talker, name=name)
     for talker in named.values():
         count = settings.variants or (_SYNTHETIC_VARIANTS if talker.voice else 1)
         variants = (replace(talker, name=f"{talker.name}~{n}", variant=n) for n in range(1, count))

@@ -41,17 +41,19 @@ def default_sources() -> list[str]:
     return found
 
 
+def is_synthetic(source: Source) -> bool:
+    return isinstance(source, str) and source.partition(":")[0] in SERVICES
+
+
 def talkers_from(source: Source, language: str) -> list[Talker]:
     """A service, one of its voices, a folder of speakers, or a labelled corpus."""
     if isinstance(source, Voice):
         return [_person(source)]
     if isinstance(source, Corpus):
         return _speakers_in(source)
-    if isinstance(source, str) and source in SERVICES:
-        return list(_service_voices(source, language))
-    kind, _, rest = (name := os.fspath(source)).partition(":")
-    if isinstance(source, str) and kind in SERVICES:
-        return [_synthetic(source, language)]
+    kind, colon, rest = (name := os.fspath(source)).partition(":")
+    if is_synthetic(source):
+        return [_synthetic(name, language)] if colon else list(_service_voices(name, language))
     if kind == "corpus" and rest:
         return _speakers_in(load_corpus(rest))
     if os.path.isdir(name) and not any(

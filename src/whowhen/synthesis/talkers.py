@@ -136,7 +136,8 @@ class TurnSupply(Supply):
 
     def _turn(self) -> Clip:
         wanted = round(math.exp(self._random.uniform(*np.log(self._turn_seconds))) * RATE)
-        parts, length = [], 0
+        parts: list[tuple[int, Clip]] = []
+        length = 0
         while not parts or wanted - length > _SHORTEST_ADDITION * RATE:
             clip = self._next((wanted - length) / RATE)
             parts.append((length, clip if clip.text else _cut(clip, wanted - length)))
@@ -145,7 +146,7 @@ class TurnSupply(Supply):
 
     def _reply(self, seconds: float) -> Clip:
         if self._replies:
-            clip = self._clip_of(self._replies[self._random.integers(len(self._replies))])
+            clip = self._clip_of(self._replies[int(self._random.integers(len(self._replies)))])
             if clip and len(clip.speech):
                 return clip
         return opening(self._next(seconds), seconds)

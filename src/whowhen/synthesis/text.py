@@ -79,7 +79,7 @@ def divided(sentences: Sequence[str], shares: Sequence[float], random: np.random
 
 def _dealt(lines: list[str], shares: Sequence[float], random: np.random.Generator) -> list[tuple[str, ...]]:
     lengths = np.array([len(line) for line in lines]) * random.uniform(0.8, 1.25, len(lines))
-    hands: dict[int, list[str]] = {index: [] for index in np.flatnonzero(shares)}
+    hands: dict[int, list[str]] = {index: [] for index in np.flatnonzero(shares).tolist()}
     for line in np.argsort(lengths, kind="stable"):
         hands[min(hands, key=lambda hand: len(hands[hand]) / shares[hand])].append(lines[line])
     return [tuple(hands.get(index, ())) for index in range(len(shares))]

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from whowhen.audio import RATE, media_files, open_audio
+from whowhen.audio import RATE, open_audio
 from whowhen.errors import InputError
 from whowhen.intervals import runs, union
+from whowhen.voices.clips import clips_in
 
 _STEP = RATE // 100
 _ABOVE_NOISE_DB, _BELOW_PEAK_DB = 10, 32
@@ -36,12 +37,7 @@ class Clip:
 def find_voices(folder: Path) -> list[Voice]:
     if not folder.is_dir():
         raise InputError(f"{folder}: is not a folder of voices")
-    clips: dict[str, list[Path]] = {}
-    for path in media_files(folder):
-        clips.setdefault(
-            path.stem if path.parent == folder else path.relative_to(folder).parts[0], []
-        ).append(path)
-    if not clips:
+    if not (clips := clips_in(folder)):
         raise InputError(f"{folder}: holds no audio files")
     return [Voice(name, tuple(paths)) for name, paths in clips.items()]
 
