@@ -33,7 +33,7 @@ from whowhen.report.tables import text_table
 from whowhen.training.adapt.backend import fit_backend
 from whowhen.training.adapt.checks import Inspector
 from whowhen.training.adapt.choosing import Chooser
-from whowhen.training.adapt.fine_tuning import CHECKS, fine_tune
+from whowhen.training.adapt.fine_tuning import CHECKS, fine_tune, write_blends
 from whowhen.training.adapt.rounds import Round, plan_rounds
 from whowhen.training.adapt.settings import AdaptSettings
 from whowhen.training.memory import keep_freed_memory
@@ -103,7 +103,10 @@ class Experiment:
         model = load_voice_model("campplus", choose_runtime())
         if not (backend := segmentation.with_name("backend.npz")).exists():
             fit_backend(train, model, backend, 0, self._options.workers)
-        return Chooser(self._options, model.calibration.threshold, development).choose(segmentation, backend)
+        blends = write_blends(store.obtain(store.SEGMENTATION), segmentation, OURS)
+        return Chooser(self._options, model.calibration.threshold, development).choose(
+            blends.values(), backend
+        )
 
     def scores(self, changes: dict[str, Any]) -> dict[str, Any]:
         diarizer, figures = Diarizer(self._options.changed(changes)), {}

@@ -23,7 +23,8 @@ STYLE = {
     "seed": 0,
 }
 VOICES = {
-    "train": "piper:john piper:ljspeech piper:cori espeak:m1 espeak:m2 espeak:m4 espeak:f1 espeak:f3 espeak:linda",
+    "train": "piper:john piper:ljspeech piper:cori "
+    "espeak:m1 espeak:m2 espeak:m4 espeak:f1 espeak:f3 espeak:linda",
     "development": "piper:bryce espeak:m5 espeak:f5",
     "test": "piper:kristin piper:norman espeak:m3 espeak:f2",
 }

@@ -70,7 +70,7 @@ def test_a_killed_run_resumes_and_its_config_diarizes_better(models, corpus, cli
     )
 
     moved = shutil.move(tmp_path / "out", tmp_path / "moved")
-    assert (moved / "confusion.png").read_bytes()[1:4] == b"PNG" and not (moved / "unfinished").exists()
+    assert (moved / "confusion.png").read_bytes()[1:4] == b"PNG" and not (moved / ".adapting").exists()
     samples, labels = with_a_tone(7)
     write_audio(tmp_path / "new.wav", samples)
     assert (

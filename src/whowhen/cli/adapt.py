@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -34,7 +34,7 @@ def adapt(
     test: Annotated[str | None, typer.Option(metavar="CORPUS", help="Judge the result on this.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace earlier results in DIR.")] = False,
     as_json: AsJson = False,
-    **settings: str | None,
+    **settings: Any,
 ) -> None:
     """Fit the models to your language or room, and tell on held-out data whether that helped.
 

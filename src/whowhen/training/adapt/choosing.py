@@ -1,6 +1,6 @@
 """Which of the new models to use, and with which thresholds: what clearly lowers DER on development data."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +21,8 @@ _FRAME_SWEEPS = {
 _VOICE_SWEEP = {"neural.threshold": "0.4:0.92:0.04"}
 # A gain on one recording alone comes to one standard error.
 _STANDARD_ERRORS, _LEAST_POINTS = 1.2, 0.1
+# A segmenter that goes further loses about this much more on other audio.
+_FURTHER_POINTS = 1.0
 
 
 class _Trial(NamedTuple):
@@ -28,10 +30,10 @@ class _Trial(NamedTuple):
     points: np.ndarray
     """What each recording adds to the DER."""
 
-    def clearly_beats(self, other: "_Trial") -> bool:
+    def clearly_beats(self, other: "_Trial", least: float = _LEAST_POINTS) -> bool:
         gains = other.points - self.points
         standard_error = gains.std(ddof=1) * np.sqrt(len(gains)) if len(gains) > 1 else 0
-        return bool(gains.sum() > max(_STANDARD_ERRORS * standard_error, _LEAST_POINTS))
+        return bool(gains.sum() > max(_STANDARD_ERRORS * standard_error, least))
 
 
 class Chooser:
@@ -55,16 +57,16 @@ class Chooser:
         self._corpora = [as_corpus(own) for own in by_corpus(development).values()]
         self._runner = Runner(STRICT, False, Journal(journal), progress)
 
-    def choose(self, segmentation: Path | None, backend: Path | None) -> dict[str, Any]:
-        """New values of options."""
+    def choose(self, segmenters: Iterable[Path], backend: Path | None) -> dict[str, Any]:
+        """New values of options. `segmenters` lie ever further from the original."""
         base = self._trial({})
         if backend and (fitted := self._trial({"neural.backend": backend})).clearly_beats(base):
             base = fitted
         base = self._swept(base, _VOICE_SWEEP)
         best = self._swept(base, _FRAME_SWEEPS)
-        if segmentation:
-            tuned = self._swept(self._trial(base.changes | {"segmentation": segmentation}), _FRAME_SWEEPS)
-            best = tuned if tuned.clearly_beats(best) else best
+        for index, path in enumerate(segmenters):
+            tuned = self._swept(self._trial(base.changes | {"segmentation": path}), _FRAME_SWEEPS)
+            best = tuned if tuned.clearly_beats(best, _FURTHER_POINTS if index else _LEAST_POINTS) else best
         return best.changes
 
     def _swept(self, trial: _Trial, sweeps: dict[str, str]) -> _Trial:

@@ -42,7 +42,7 @@ class Chunks:
 
     def __init__(self, parts: Sequence[Part], length: int) -> None:
         self._regions = [
-            (part, *region) for part in parts for region in np.rint(part.regions * RATE).astype(int)
+            (part, first, end) for part in parts for first, end in np.rint(part.regions * RATE).astype(int)
         ]
         self._reach = np.cumsum([end - start for _, start, end in self._regions])
         self._length = length

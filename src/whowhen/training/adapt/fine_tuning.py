@@ -1,6 +1,5 @@
 """Fine-tuning the segmenter on labelled parts."""
 
-import copy
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 import torch
 
 from whowhen.audio import RATE
+from whowhen.files import write_atomically
 from whowhen.models.segmentation import WINDOW
 from whowhen.training.adapt.chunks import Chunk, Chunks, stacked
 from whowhen.training.adapt.loss import powerset_loss
@@ -22,8 +22,9 @@ from whowhen.training.loop import Schedule, Task, Validation, fit
 CHECKS = 10
 _EPOCHS, _LEAST_SECONDS = 2, 3 * 3600
 _RATE, _STEPS_AT_FULL_RATE = 1e-3, 300
+_BLENDS = (0.15, 0.5, 1.0)
 _REMIX_UNDER_SECONDS, _REMIX_SHARE = 3600, 0.5
-_VALIDATION_WINDOWS, _VALIDATION_BATCH = 60, 10
+_VALIDATION_WINDOWS, _VALIDATION_BATCH, _VALIDATION_BLEND = 60, 10, 0.5
 
 
 class FineTuned(NamedTuple):
@@ -36,24 +37,13 @@ class FineTuned(NamedTuple):
 
 
 class Segmenting(Task):
-    def __init__(self, start: Path, settings: AdaptSettings) -> None:
+    def __init__(self, start: Path, frozen: int) -> None:
         super().__init__()
-        self.network, self._blend = SegmentationNetwork(start), settings.blend
-        self.network.freeze(settings.frozen)
-        self._original = [weight.detach().clone() for weight in self.network.parameters()]
+        self.network = SegmentationNetwork(start)
+        self.network.freeze(frozen)
 
     def forward(self, done: float, sound: torch.Tensor, *targets: torch.Tensor) -> torch.Tensor:
         return powerset_loss(self.network(sound), *targets)
-
-    def blended(self) -> SegmentationNetwork:
-        """Part of the way from the original weights, which keeps most of the gain and forgets much less.
-
-        Wortsman et al., "Robust fine-tuning of zero-shot models", 2022.
-        """
-        network = copy.deepcopy(self.network)
-        for weight, original in zip(network.parameters(), self._original, strict=True):
-            weight.data.lerp_(original.to(weight.device), 1 - self._blend)
-        return network
 
 
 class Examples:
@@ -90,11 +80,12 @@ def fine_tune(
     With patience, the result is the check with the lowest development loss. `on_check` may export any.
     """
     schedule, batches = _schedule(seconds_in(train), settings), _validation_batches(development)
+    original = SegmentationNetwork(start)
     losses: list[tuple[int, float]] = []
 
     def development_loss(task: Segmenting) -> float:
-        network = task.blended()
-        on_check(len(losses), network.exported)
+        on_check(len(losses), task.network.exported)
+        network = task.network.blended(original, settings.blend or _VALIDATION_BLEND)
         tensors = ([torch.from_numpy(own).to(network.filters.device) for own in batch] for batch in batches)
         each = [powerset_loss(network(sound), *targets).item() for sound, *targets in tensors]
         return float(np.average(each, weights=[len(batch[0]) for batch in batches]))
@@ -104,7 +95,7 @@ def fine_tune(
         progress(step / schedule.steps, caption)
 
     task = fit(
-        lambda: Segmenting(start, settings),
+        lambda: Segmenting(start, settings.frozen),
         Examples(train, settings),
         schedule,
         folder,
@@ -120,7 +111,17 @@ def fine_tune(
         ),
     )
     improved = min(losses, key=lambda own: own[1])[0] > 0
-    return FineTuned(task.blended().exported(), losses, improved or not settings.patience)
+    return FineTuned(task.network.exported(), losses, improved or not settings.patience)
+
+
+def write_blends(start: Path, trained: Path, settings: AdaptSettings) -> dict[float, Path]:
+    """Files beside `trained`, by how far their weights have gone from the start, the nearest first."""
+    original, network = SegmentationNetwork(start), SegmentationNetwork(trained)
+    shares = [settings.blend] if settings.blend else _BLENDS
+    paths = {share: trained.with_name(f"{trained.stem}-blend-{share:g}.onnx") for share in shares}
+    for share, path in paths.items():
+        write_atomically(path, network.blended(original, share).exported())
+    return paths
 
 
 def _schedule(seconds: float, settings: AdaptSettings) -> Schedule:

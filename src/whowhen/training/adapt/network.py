@@ -1,7 +1,9 @@
 """segmentation-3.0 as a torch module, read from its ONNX file and written back into it."""
 
+import copy
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,8 +15,7 @@ from whowhen.errors import ModelError
 from whowhen.models.onnx_file import parse_onnx, read_model
 from whowhen.models.segmentation_graph import FILTERS, without_top_band
 
-LAYERS = 4
-_UNITS, _STRIDE, _POOL = 128, 10, 3
+_LAYERS, _UNITS, _STRIDE, _POOL = 4, 128, 10, 3
 # ONNX orders an LSTM's gates input, output, forget, cell; torch has input, forget, cell, output.
 _TORCH_GATES = [0, 2, 3, 1]
 
@@ -24,13 +25,16 @@ class SegmentationNetwork(nn.Module):
 
     filters: torch.Tensor
     offsets: torch.Tensor
+    norms: Any
+    convolutions: Any
+    linear: Any
 
     def __init__(self, path: Path) -> None:
         super().__init__()
         self.norms = nn.ModuleList(nn.InstanceNorm1d(size, affine=True) for size in (80, 60, 60))
         self.norms[0].requires_grad_(False)
         self.convolutions = nn.ModuleList(nn.Conv1d(size, 60, 5) for size in (80, 60))
-        inputs = [60] + [2 * _UNITS] * (LAYERS - 1)
+        inputs = [60] + [2 * _UNITS] * (_LAYERS - 1)
         self.recurrent = nn.ModuleList(nn.LSTM(size, _UNITS, bidirectional=True) for size in inputs)
         self.linear = nn.ModuleList(nn.Linear(*sizes) for sizes in ((256, 128), (128, 128), (128, 7)))
         self._onnx = parse_onnx(path, read_model(path))
@@ -45,6 +49,16 @@ class SegmentationNetwork(nn.Module):
         """Leave this many layers as they are. The convolutions count as the first."""
         for module in [nn.ModuleList([self.norms, self.convolutions]), *self.recurrent][:layers]:
             module.requires_grad_(False)
+
+    def blended(self, original: "SegmentationNetwork", share: float) -> "SegmentationNetwork":
+        """A copy that is only a share of the way from the original: much of the gain, and less forgotten.
+
+        Wortsman et al., "Robust fine-tuning of zero-shot models", 2022.
+        """
+        network = copy.deepcopy(self)
+        for weight, old in zip(network.parameters(), original.parameters(), strict=True):
+            weight.data.lerp_(old.data.to(weight.device), 1 - share)
+        return network
 
     def forward(self, sound: torch.Tensor) -> torch.Tensor:
         sound = functional.layer_norm(sound, sound.shape[1:])

@@ -66,6 +66,13 @@ class HeldOut(NamedTuple):
         }
 
 
+class Training(NamedTuple):
+    losses: Sequence[tuple[int, float]]
+    """On development data, by step."""
+    blend: float
+    """How far the chosen segmenter lies from the original towards the trained one."""
+
+
 @dataclass(frozen=True)
 class Adapted:
     config: Path
@@ -73,8 +80,7 @@ class Adapted:
     held_out: tuple[HeldOut, ...]
     changes: Mapping[str, Any]
     """What development data chose. The config has these only if they `helped`."""
-    losses: Sequence[tuple[int, float]]
-    """On development data, by step."""
+    training: Training
     settings: Mapping[str, Any]
     notes: tuple[str, ...]
 
@@ -107,7 +113,8 @@ class Adapted:
             "verdict": self.verdict,
             "held_out": [own.as_dict() for own in self.held_out],
             "changes": dict(self.changes),
-            "development_losses": [{"step": step, "loss": loss} for step, loss in self.losses],
+            "development_losses": [{"step": step, "loss": loss} for step, loss in self.training.losses],
+            "blend": self.training.blend,
             "settings": dict(self.settings),
             "notes": list(self.notes),
         }

@@ -98,9 +98,7 @@ def _groups(parts: list[Part], fewest: int, note: Callable[[str], object]) -> li
     if enough(linked := _by_shared_speakers(parts)):
         return linked
     if enough(alone := [[part] for part in parts]):
-        note(
-            f"{name}: has too few speakers to hold some out, so its figures are for speakers heard in training"
-        )
+        note(f"{name}: has too few speakers to hold some out, so its figures are for ones heard in training")
         return alone
     note(f"{name}: has too few recordings to hold some out, so its figures are for other minutes of the same")
     return [[block] for part in parts for block in _blocks(part, total / max(_BLOCKS, 2 * fewest))]

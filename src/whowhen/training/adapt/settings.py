@@ -26,8 +26,12 @@ class AdaptSettings(Settings):
     frozen: int = option(
         0, "Leave this many layers alone: the convolutions, then each of the 4 recurrent layers.", ge=0, le=5
     )
-    blend: float = option(
-        0.5, "How far to go from the original weights to the trained ones; 1 forgets most.", gt=0, le=1
+    blend: float | None = option(
+        None,
+        "How far to go from the original weights to the trained ones. "
+        "Default: 0.15, or 0.5 or 1 if that gains another point.",
+        gt=0,
+        le=1,
     )
     remix: float | None = option(
         None,

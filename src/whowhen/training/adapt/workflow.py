@@ -26,14 +26,14 @@ from whowhen.threads import one_blas_thread
 from whowhen.training.adapt.backend import fit_backend
 from whowhen.training.adapt.checks import Inspector
 from whowhen.training.adapt.choosing import Chooser
-from whowhen.training.adapt.outcome import Adapted, HeldOut, Judge
+from whowhen.training.adapt.outcome import Adapted, HeldOut, Judge, Training
 from whowhen.training.adapt.parts import Part, fingerprint, seconds_in
 from whowhen.training.adapt.rounds import Round, plan_rounds
 from whowhen.training.adapt.settings import AdaptSettings
 
 Progress = Callable[[float, str], object]
 _MODELS = {"segmentation": "segmentation.onnx", "neural.backend": "backend.npz"}
-_CONFIG, _REPORT, _PLOT, _WORK = "config.toml", "report.json", "confusion.png", "unfinished"
+_CONFIG, _REPORT, _PLOT, _WORK = "config.toml", "report.json", "confusion.png", ".adapting"
 
 
 def adapt(
@@ -55,7 +55,7 @@ def adapt(
     """
     require_extra("train", "torch", "lightning", "matplotlib")
     folder, chosen = Path(folder), AdaptSettings.of(settings)
-    original = Diarizer(config, **({"threads": threads} if threads is not None else {}))
+    original = Diarizer(config) if threads is None else Diarizer(config, threads=threads)
     _check_request(original.options, folder, force)
     sources = [corpora] if isinstance(corpora, Corpus | str | os.PathLike) else list(corpora)
     loaded = {_name(source): load_subsets(source) for source in sources}
@@ -87,7 +87,7 @@ def adapt(
                 stage = f"fold {number + 1} of {len(rounds) - 1}: " if number < len(rounds) - 1 else ""
                 progress((number + share) / len(rounds), stage + caption)
 
-            changes, losses = adapter.run(this, tell)
+            changes, training = adapter.run(this, tell)
             old = before.tallies(this.test, lambda share: tell(0.9 + share / 20, "scoring the original"))
             after = Judge(Diarizer(options.changed(changes))) if changes else before
             new = after.tallies(this.test, lambda share: tell(0.95 + share / 20, "scoring the adapted"))
@@ -95,7 +95,7 @@ def adapt(
 
     named = changes | {key: file for key, file in _MODELS.items() if key in changes}
     result = Adapted(
-        folder / _CONFIG, _by_corpus(scored), named, losses, chosen.model_dump(), tuple(inspector.notes)
+        folder / _CONFIG, _by_corpus(scored), named, training, chosen.model_dump(), tuple(inspector.notes)
     )
     _publish(result, options if result.helped else original.options, changes if result.helped else {})
     shutil.rmtree(work)
@@ -109,15 +109,15 @@ class _Adapter:
         self._options, self._start, self._voice_model = options, start, voice_model
         self._settings, self._work = settings, work
 
-    def run(self, this: Round, progress: Progress) -> tuple[dict[str, Any], list[tuple[int, float]]]:
-        """The options that the round's development data chooses, and its losses in training."""
-        from whowhen.training.adapt.fine_tuning import fine_tune
+    def run(self, this: Round, progress: Progress) -> tuple[dict[str, Any], Training]:
+        """The options that the round's development data chooses, and how training went."""
+        from whowhen.training.adapt.fine_tuning import fine_tune, write_blends
 
         settings, workers = self._settings, self._options.workers
         # A run with other data or settings leaves this one's checkpoint alone.
         recipe = ascii((fingerprint(this.train, this.development), settings, sha256_of(self._start)))
         folder = self._work / hashlib.sha256(recipe.encode()).hexdigest()[:16]
-        segmentation, backend = (folder / name for name in _MODELS.values())
+        trained, backend = folder / "trained.onnx", folder / "backend.npz"
         tuned = fine_tune(
             self._start,
             this.train,
@@ -127,13 +127,15 @@ class _Adapter:
             workers,
             lambda share, caption: progress(0.7 * share, caption),
         )
-        write_atomically(segmentation, tuned.model)
+        write_atomically(trained, tuned.model)
+        blends = write_blends(self._start, trained, settings) if tuned.changed else {}
         progress(0.7, "fitting the voice back end")
         fitted = fit_backend(this.train, self._voice_model, backend, settings.seed, workers)
         threshold, journal = self._voice_model.calibration.threshold, folder / "trials.jsonl"
         chooser = Chooser(self._options, threshold, this.development, journal, partial(progress, 0.8))
-        changes = chooser.choose(segmentation if tuned.changed else None, backend if fitted else None)
-        return changes, tuned.losses
+        changes = chooser.choose(blends.values(), backend if fitted else None)
+        blend = next((share for share, path in blends.items() if path == changes.get("segmentation")), 0)
+        return changes, Training(tuned.losses, blend)
 
 
 def _name(source: CorpusLike) -> str:
