@@ -95,7 +95,7 @@ def test_plda_and_whitening_are_estimated_from_samples():
     vectors = (
         (random.standard_normal((3000, 3)) * [3, 1, 0.5])[speakers] + random.standard_normal((12000, 3)) + 7
     )
-    plda, whitening = Plda.fit(vectors, speakers), Whitening.fit(vectors)
+    plda, whitening = Plda.fit(vectors, speakers), Whitening.fit(vectors, 3000)
     np.testing.assert_allclose(plda.between, [9, 1, 0.25], rtol=0.15)
     np.testing.assert_allclose(np.cov(whitening(vectors).T), np.eye(3) / 3, atol=0.02)
     np.testing.assert_allclose(plda.narrowed(vectors, 0.8).between, plda.between[:2], rtol=0.02)

@@ -8,12 +8,14 @@ from scipy import linalg
 from whowhen.algorithms.clustering import group_sums, unit
 
 _LEAST_BETWEEN = 1e-3
+# With this many, an estimate is half trusted.
+_SPEAKERS_PER_DIMENSION = 3
 
 
-def _shrunk(covariance: np.ndarray, count: float) -> np.ndarray:
-    """Drawn towards a sphere, by as much as `count` samples leave it in doubt."""
+def _shrunk(covariance: np.ndarray, speakers: float) -> np.ndarray:
+    """Drawn towards a sphere, and so towards cosine scoring, the more the fewer speakers it rests on."""
     size = len(covariance)
-    doubt = size / (size + count)
+    doubt = 1 / (1 + speakers / (_SPEAKERS_PER_DIMENSION * size))
     return (1 - doubt) * covariance + (doubt * np.trace(covariance) / size + 1e-12) * np.eye(size)
 
 
@@ -23,10 +25,9 @@ class Whitening:
     matrix: np.ndarray
 
     @classmethod
-    def fit(cls, vectors: np.ndarray) -> "Whitening":
-        """The symmetric matrix, so that two domains whitened apart still share their axes."""
-        variances, axes = np.linalg.eigh(_shrunk(np.cov(vectors.T), len(vectors)))
-        return cls(vectors.mean(axis=0), axes / np.sqrt(variances) @ axes.T)
+    def fit(cls, vectors: np.ndarray, speakers: int, weights: np.ndarray | None = None) -> "Whitening":
+        variances, axes = np.linalg.eigh(_shrunk(np.cov(vectors.T, aweights=weights), speakers))
+        return cls(np.average(vectors, axis=0, weights=weights), axes / np.sqrt(variances) @ axes.T)
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
         """Centred, whitened, and of unit length."""
@@ -53,7 +54,7 @@ class Plda:
         _, labels, counts = np.unique(speakers, return_inverse=True, return_counts=True)
         centres = group_sums(vectors.astype(float), labels) / counts[:, None]
         residuals, freedom = vectors - centres[labels], len(vectors) - len(counts)
-        within = _shrunk(residuals.T @ residuals / freedom, freedom)
+        within = _shrunk(residuals.T @ residuals / freedom, len(counts))
         # A centre holds some of its speaker's own variation.
         between = _shrunk(np.cov(centres.T), len(counts)) - within * np.mean(1 / counts)
         return cls.of(centres.mean(axis=0), between, within)

@@ -1,5 +1,6 @@
 """Training a PLDA back end for one embedding."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, Unpack
@@ -11,7 +12,7 @@ from whowhen.audio import RATE
 from whowhen.corpus import CorpusLike, load_corpus
 from whowhen.models.plda_file import PldaModel
 from whowhen.training.run import PathLike, Run, Settings
-from whowhen.training.scorer import embedded_windows
+from whowhen.training.scorer import Windows, embedded_windows
 from whowhen.training.voice_calibration import equal_error_rate, own_pairs
 from whowhen.training.voice_examples import VoiceExamples
 
@@ -45,7 +46,7 @@ def train_plda(
 ) -> TrainedPlda:
     """Fit a PLDA, and write an npz file that is tied to `embedding`.
 
-    Vectors are centred and whitened as those of the labelled recordings in `domain`, if it is given.
+    Vectors are centred and whitened towards those of the labelled recordings in `domain`, if it is given.
     """
     run = Run(model, settings)
     embedder, (most, excerpts) = run.embedder(embedding), _AMOUNTS[run.size]
@@ -53,7 +54,7 @@ def train_plda(
     with run.working():
         store, trained, held_out = run.speakers(voices)
         key = (store.checksum, embedder.identity.sha256)
-        in_domain = recordings and embedded_windows(recordings, embedder, run, key)
+        in_domain = embedded_windows(recordings, embedder, run, key) if recordings else []
         # Only those with much speech show how a voice varies.
         speakers = trained[np.argsort(-store.seconds[trained], kind="stable")[:most]]
         each = min(excerpts // len(speakers), _MOST_EXCERPTS)
@@ -73,9 +74,7 @@ def train_plda(
             run.progress(first / len(speakers), "embedding")
             parts += run.kept((key, first), partial(embed, first))
         vectors = np.concatenate(parts)
-        whitening = Whitening.fit(
-            np.concatenate([own.vectors for own in in_domain]) if in_domain else vectors
-        )
+        whitening = _whitening(vectors, len(speakers), in_domain)
         # As in Kaldi's recipe, the training vectors share the domain's matrix but keep their own mean.
         own = replace(whitening, mean=vectors.mean(axis=0))
         plda = PldaModel(own, Plda.fit(own(vectors), speakers.repeat(each)))
@@ -88,6 +87,16 @@ def train_plda(
     run.finish(PldaModel(whitening, plda.plda, *_calibration(ratios, same)).packed(embedder.identity))
     rates = equal_error_rate(ratios, same), equal_error_rate(cosines, same)
     return TrainedPlda(len(speakers), float(store.seconds[speakers].sum() / 3600), len(held_out), *rates)
+
+
+def _whitening(vectors: np.ndarray, speakers: int, domain: Sequence[Windows]) -> Whitening:
+    """A domain with few people would whiten away what tells them apart, so it counts by their number."""
+    if not domain:
+        return Whitening.fit(vectors, speakers)
+    theirs = np.concatenate([own.vectors for own in domain])
+    people = sum(len(set(own.speakers)) for own in domain)
+    weights = np.repeat([vectors.shape[1] / len(vectors), people / len(theirs)], [len(vectors), len(theirs)])
+    return Whitening.fit(np.concatenate([vectors, theirs]), speakers + people, weights)
 
 
 def _calibration(ratios: np.ndarray, same: np.ndarray) -> tuple[float, float]:

@@ -11,29 +11,28 @@ from whowhen.training.stage_export import Exporter
 from whowhen.turns import ModelId
 
 _UNITS = {"paper": 256, "small": 32}
-_PRODUCTS, _COSINE_GAIN = 8, 4.0
+_COSINE_GAIN = 4.0
 
 
 class ScorerNetwork(Task):
     """The paper's reads each pair of vectors as it is.
 
-    Learning to compare them takes more speakers than a CPU can get through, so the small one is given their
-    cosine, and a few learnt sums of their products.
+    Comparing them takes many speakers to learn, and a few thousand are only learnt by heart. So the small one
+    reads their cosine, and learns what the rest of the sequence says about it.
     """
 
     def __init__(self, size: str, dimensions: int) -> None:
         super().__init__()
-        self.dimensions, units = dimensions, _UNITS[size]
-        self.products = nn.Linear(dimensions, _PRODUCTS) if size == "small" else None
-        inputs = 1 + _PRODUCTS if self.products else 2 * dimensions
-        self.lstm = nn.LSTM(inputs, units, 2, batch_first=True, bidirectional=True)
+        self.dimensions, self.small, units = dimensions, size == "small", _UNITS[size]
+        self.lstm = nn.LSTM(
+            1 if self.small else 2 * dimensions, units, 2, batch_first=True, bidirectional=True
+        )
         self.decide = nn.Sequential(nn.Linear(2 * units, 64), nn.ReLU(), nn.Linear(64, 1))
 
     def log_odds(self, pairs: Tensor) -> Tensor:
         """(rows, columns, 2d) unit vectors to (rows, columns)."""
-        if self.products:
-            products = pairs[..., : self.dimensions] * pairs[..., self.dimensions :] * _COSINE_GAIN
-            pairs = torch.cat([products.sum(dim=2, keepdim=True), self.products(products)], dim=2)
+        if self.small:
+            pairs = torch.mul(*pairs.chunk(2, dim=2)).sum(dim=2, keepdim=True) * _COSINE_GAIN
         else:
             pairs = pairs * self.dimensions**0.5
         return self.decide(self.lstm(pairs)[0])[..., 0].float()
@@ -47,12 +46,9 @@ class ScorerNetwork(Task):
 
     def exported(self, embedding: ModelId, longest: int) -> bytes:
         graph, size = Exporter(self), self.dimensions
-        if self.products:
+        if self.small:
             halves = (graph("Slice", "pairs", [first], [first + size], [2]) for first in (0, size))
-            products = graph("Mul", graph("Mul", *halves), _COSINE_GAIN)
-            source = graph(
-                "Concat", graph("ReduceSum", products, [2]), graph.layer(self.products, products), axis=2
-            )
+            source = graph("Mul", graph("ReduceSum", graph("Mul", *halves), [2]), _COSINE_GAIN)
         else:
             source = graph("Mul", "pairs", size**0.5)
         scores = graph("Squeeze", graph.layer(self.decide, graph.layer(self.lstm, source)), [2])

@@ -49,9 +49,9 @@ class VoiceExamples:
     def of_speaker(
         self, speaker: int, count: int, frames: int, random: np.random.Generator
     ) -> list[np.ndarray]:
-        """Excerpts of one speaker at their own speed, each in another recording."""
+        """Excerpts of one speaker at their own speed and pitch, each in another recording."""
         voices = (self._voice(speaker, 1.0, random) for _ in range(count))
-        return [self._intoned(self._acoustics.recorded(voice, random), frames, random) for voice in voices]
+        return [log_mel(self._acoustics.recorded(voice, random))[:frames] for voice in voices]
 
     def pairs(self, speakers: np.ndarray, seed: int) -> np.ndarray:
         """For `calibrate`: two pieces of each speaker, far apart, in each of a few made-up recordings."""
