@@ -23,9 +23,9 @@ from whowhen.options import Options
 from whowhen.turns import Diarization
 
 PRESETS = {
-    "fast": Pace(step=9.5, span=3.2, glance=0.8, heard=0.8),
-    "balanced": Pace(step=7.5, span=3.2, glance=1.0, heard=2.0),
-    "accurate": Pace(step=2.0, span=3.2, glance=3.2, heard=3.2),
+    "fast": Pace(step=9.7, span=4.8, opening=1.6, glance=0.8, again=0.8, passes=3, change=0.2),
+    "balanced": Pace(step=7.5, span=3.2, opening=2.0, glance=1.0, again=2.0, passes=1),
+    "accurate": Pace(step=2.0, span=3.2, opening=3.2, glance=3.2, again=3.2),
 }
 
 
@@ -53,7 +53,7 @@ class NeuralEngine:
         options = self._options
         source, pace = front_end(audio, options), PRESETS[options.preset]
         if not self.voice_model.costly:
-            pace = replace(pace, glance=pace.span, heard=pace.span)
+            pace = pace.unsparing()
         return listen(source, speech, self.segmenter, self.voice_model, pace, options.workers, progress)
 
     def assign(self, analysis: Findings, options: Options) -> Diarization:

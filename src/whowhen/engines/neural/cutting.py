@@ -22,6 +22,7 @@ TRUST = np.minimum(np.minimum(np.arange(FRAMES), np.arange(FRAMES)[::-1]) + 10, 
 )
 SHORTEST_HEARD = round(0.2 / FRAME_SECONDS)
 _SURE_CHANGE = 0.16
+_TURN_PAUSE, _SURELY_SAME = round(1 / FRAME_SECONDS), 0.8
 QUIET_WEIGHT = 0.1
 _REACH = 8
 # Samples that a filterbank frame reaches to either side of its hop.
@@ -36,10 +37,24 @@ class Pace:
     """Seconds between windows."""
     span: float
     """Steady speech is cut into spans of at most this many seconds."""
+    opening: float
+    """At the start of a recording, up to this many seconds from the middle of a span are embedded."""
     glance: float
-    """This many seconds from the middle of a span are embedded first."""
-    heard: float
-    """Where that leaves doubt, up to this many are."""
+    """Later, this many are."""
+    again: float
+    """Where a glance leaves doubt, up to this many are."""
+    passes: int = 0
+    """How many spans in a row may go unheard amid one person's turn."""
+    change: float = _SURE_CHANGE
+    """The doubt from which speech is always cut."""
+
+    def unsparing(self) -> "Pace":
+        """The same spans, each embedded whole."""
+        return Pace(self.step, self.span, self.span, self.span, self.span, 0, self.change)
+
+    @property
+    def sparing(self) -> bool:
+        return self.glance < self.again or self.passes > 0
 
 
 class Window(NamedTuple):
@@ -63,6 +78,8 @@ class Piece(NamedTuple):
     span: int
     samples: np.ndarray
     alone: bool
+    continues: bool
+    """Whether the segmenter hears it go on from the span before, in the same single voice."""
 
     def middle(self, seconds: float) -> np.ndarray:
         length = round(seconds * RATE) + 2 * _FRAME_REACH
@@ -73,7 +90,7 @@ class Cutter:
     """Takes batches in order, and cuts as far as later windows can change nothing."""
 
     def __init__(self, pace: Pace, regions: np.ndarray | None) -> None:
-        self._span = round(pace.span / FRAME_SECONDS)
+        self._span, self._change = round(pace.span / FRAME_SECONDS), pace.change
         # Widened, so that every part of a region lies in a frame that counts as speech.
         self._regions = None if regions is None else union(regions + np.array([-3, 3]) * FRAME_SECONDS)
         self.windows: list[Window] = []
@@ -108,7 +125,11 @@ class Cutter:
         doubt = chances[:, 2] + QUIET_WEIGHT * quietness(self._sound_of(origin, end), end - origin)
         edges = [0]
         for start, stop in pairwise([0, *(np.flatnonzero(np.diff(count)) + 1).tolist(), end - origin]):
-            edges += [start + cut for cut in cuts(doubt[start:stop], self._span)] if count[start] else []
+            edges += (
+                [start + cut for cut in cuts(doubt[start:stop], self._span, self._change)]
+                if count[start]
+                else []
+            )
             edges.append(stop)
         if count[-1] and not final:
             # This speech may go on, so its last span waits for the next batch.
@@ -155,7 +176,20 @@ class Cutter:
         frames[:, 2] = own[:, voices[0]] >= own[:, voices[-1]]
         self.spans.append(Span(first, end, window, tuple(voices.tolist())))
         if end - first >= SHORTEST_HEARD:
-            yield Piece(len(self.spans) - 1, self._sound_of(first, end, _FRAME_REACH).copy(), count == 1)
+            sound = self._sound_of(first, end, _FRAME_REACH).copy()
+            continues = len(self.spans) > 1 and self._one_turn(*self.spans[-2:])
+            yield Piece(len(self.spans) - 1, sound, count == 1, continues)
+
+    def _one_turn(self, one: Span, other: Span) -> bool:
+        if len(one.voices + other.voices) > 2 or other.first - one.end > _TURN_PAUSE:
+            return False
+        agreements = []
+        for offset, activity in (self.windows[index] for index in {one.window, other.window}):
+            parts = [activity[max(own.first - offset, 0) : max(own.end - offset, 0)] for own in (one, other)]
+            if min(map(len, parts)) >= SHORTEST_HEARD:
+                mine, theirs = (part.sum(axis=0, dtype=np.float32) for part in parts)
+                agreements.append(mine @ theirs > _SURELY_SAME * mine.sum() * theirs.sum())
+        return bool(agreements) and all(agreements)
 
 
 def frame_edges(first: int, end: int) -> np.ndarray:
@@ -183,7 +217,7 @@ def quietness(sound: np.ndarray, frames: int) -> np.ndarray:
     return np.clip(np.log10(around / near) / 3, 0, 1)
 
 
-def cuts(doubt: np.ndarray, longest: int) -> list[int]:
+def cuts(doubt: np.ndarray, longest: int, sure: float = _SURE_CHANGE) -> list[int]:
     """Where to cut speech: at clear peaks of `doubt`, then at lesser ones until no part is too long."""
     peaks = np.zeros(len(doubt), bool)
     if len(doubt) > 2 * _REACH:
@@ -194,7 +228,7 @@ def cuts(doubt: np.ndarray, longest: int) -> list[int]:
     while parts:
         start, stop = parts.pop()
         inner = slice(start + SHORTEST_HEARD, max(stop - SHORTEST_HEARD, 0))
-        if not (merit := doubt[inner] * peaks[inner]).size or merit.max() < _SURE_CHANGE:
+        if not (merit := doubt[inner] * peaks[inner]).size or merit.max() < sure:
             if stop - start <= longest:
                 continue
             inner = slice(start + longest // 3, stop - longest // 3)

@@ -1,4 +1,4 @@
-"""Which pieces need no more than a glance: those that plainly are a voice already heard at length."""
+"""The voices that have been heard at length so far."""
 
 import numpy as np
 
@@ -18,13 +18,14 @@ class Familiarity:
         self._means = np.zeros((_MOST_VOICES, dimensions), np.float32)
         self._seconds = np.zeros(_MOST_VOICES, np.float32)
 
-    def recognises(self, vector: np.ndarray, seconds: float) -> bool:
-        """Whether a unit vector is plainly a known voice. It is remembered either way."""
-        vector = vector / self._calibration.reliability(np.float32(seconds))
+    def recognised(self, vector: np.ndarray, seconds: float) -> int | None:
+        """The known voice that a unit vector plainly is, if any. It is remembered either way."""
+        vector = vector / self._calibration.reliability(np.array(seconds, np.float32))
         similarity, least = self._means @ vector, self._calibration.threshold - _LEEWAY
-        second, best = np.partition(similarity * (self._seconds >= _KNOWN_SECONDS), -2)[-2:]
+        known = similarity * (self._seconds >= _KNOWN_SECONDS)
+        second, best = np.argpartition(known, -2)[-2:]
         if similarity[voice := similarity.argmax()] < least:
             self._seconds[voice := self._seconds.argmin()] = 0
         self._seconds[voice] += seconds
         self._means[voice] += (vector - self._means[voice]) * (seconds / self._seconds[voice])
-        return bool(best > max(least, second + _MARGIN))
+        return int(best) if known[best] > max(least, known[second] + _MARGIN) else None

@@ -1,10 +1,9 @@
 """The neural engine's costly half: one pass over the audio, with both networks at work side by side."""
 
 import threading
-from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import chain
 
 import numpy as np
 
@@ -14,8 +13,8 @@ from whowhen.algorithms.labelling import Links
 from whowhen.audio import RATE
 from whowhen.engines import Progress
 from whowhen.engines.front_end import FrontEnd
+from whowhen.engines.neural.attention import Attention, Heard, Look
 from whowhen.engines.neural.cutting import FRAME_SECONDS, Cutter, Pace, Piece
-from whowhen.engines.neural.familiarity import Familiarity
 from whowhen.engines.neural.links import links_between, slots_of
 from whowhen.engines.neural.windows import Batch, batches, lifted
 from whowhen.engines.parallel import in_order
@@ -23,9 +22,6 @@ from whowhen.models.segmentation import Segmenter
 from whowhen.models.voice import VoiceModel
 
 _OPEN_PACKS = 3
-# No voice is known yet in this much speech at the start.
-_OPENING_SECONDS = 40
-_LITTLE_MORE = 1.1
 
 
 @dataclass(frozen=True)
@@ -67,11 +63,11 @@ def listen(
         with cores:
             return batch, segmenter(batch.windows())
 
-    def embed(pack: list[_Look]) -> list[tuple[_Look, float, np.ndarray]]:
+    def embed(pack: list[Look]) -> list[Heard]:
         with cores:
             features = [log_mel(lifted(look.samples)) for look in pack]
             seconds = [len(frames) * HOP / RATE for frames in features]
-            return list(zip(pack, seconds, unit(voice_model.embed(features)), strict=True))
+            return list(map(Heard, pack, seconds, unit(voice_model.embed(features))))
 
     def pieces() -> Iterator[Piece]:
         for segmented in in_order(
@@ -80,21 +76,14 @@ def listen(
             yield from cutter.add(*segmented)
             progress(cutter.done * FRAME_SECONDS)
 
-    latest: dict[int, tuple[float, np.ndarray]] = {}
+    def embedded(looks: Iterable[Look]) -> Iterator[Heard]:
+        return chain.from_iterable(in_order(embed, _packs(looks, voice_model), in_hand))
 
-    def looked_at(looks: Iterable[_Look]) -> Iterator[tuple[_Look, float, np.ndarray]]:
-        for pack in in_order(embed, _packs(looks, voice_model), in_hand):
-            for look, seconds, vector in pack:
-                latest[look.piece.span] = seconds, vector
-                yield look, seconds, vector
+    attention = Attention(pace, voice_model)
+    for again in embedded(attention.second_looks(embedded(attention.first_looks(pieces())))):
+        attention.keep(again)
 
-    glanced = looked_at(_first_looks(pieces(), pace))
-    deque(looked_at(_second_looks(glanced, pace, voice_model)), maxlen=0)
-
-    vectors = np.zeros((len(cutter.spans), voice_model.dimensions), np.float32)
-    heard = np.zeros(len(cutter.spans), np.float32)
-    for index, found in latest.items():
-        heard[index], vectors[index] = found
+    heard, vectors = attention.found(len(cutter.spans))
     slots = slots_of(cutter.spans)
     span = slots[:, 0]
     return Findings(
@@ -111,36 +100,9 @@ def listen(
     )
 
 
-class _Look(NamedTuple):
-    piece: Piece
-    samples: np.ndarray
-    """The part of it to embed."""
-
-
-def _first_looks(pieces: Iterable[Piece], pace: Pace) -> Iterator[_Look]:
-    """A glance at each piece, or all of it where a second look is certain or would add little."""
-    samples = 0
-    for piece in pieces:
-        glance, whole = piece.middle(pace.glance), piece.middle(pace.heard)
-        at_once = samples < _OPENING_SECONDS * RATE or len(whole) < _LITTLE_MORE * len(glance)
-        samples += len(whole)
-        yield _Look(piece, whole if at_once else glance)
-
-
-def _second_looks(
-    glanced: Iterable[tuple[_Look, float, np.ndarray]], pace: Pace, voice_model: VoiceModel
-) -> Iterator[_Look]:
-    familiarity = Familiarity(voice_model.dimensions, voice_model.calibration)
-    for (piece, samples), seconds, vector in glanced:
-        if pace.glance < pace.heard and piece.alone and seconds >= pace.glance:
-            whole = piece.middle(pace.heard)
-            if not familiarity.recognises(vector, seconds) and len(whole) > len(samples):
-                yield _Look(piece, whole)
-
-
-def _packs(looks: Iterable[_Look], voice_model: VoiceModel) -> Iterator[list[_Look]]:
+def _packs(looks: Iterable[Look], voice_model: VoiceModel) -> Iterator[list[Look]]:
     """Group looks into calls of the voice model, each in the first of a few open packs that has room."""
-    packs: list[list[_Look]] = []
+    packs: list[list[Look]] = []
     filled: list[float] = []
     for look in looks:
         room = voice_model.room(frame_count(len(look.samples)))
