@@ -7,14 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import ArrayLike
-
 from whowhen.audio import Audio, AudioLike, open_audio
 from whowhen.checksums import digest
 from whowhen.engines import AWAY, Engine, hinted, load_engine
-from whowhen.errors import InputError, UsageError
-from whowhen.intervals import union
+from whowhen.engines.speech_regions import SpeechLike, speech_regions
+from whowhen.errors import UsageError
 from whowhen.options import Options
 from whowhen.options.config import Config, read_config
 from whowhen.threads import one_blas_thread
@@ -29,7 +26,6 @@ from whowhen.voices.naming import KnownLike, Naming, enrolled
 if TYPE_CHECKING:
     from whowhen.voices.library import Library
 
-SpeechLike = Diarization | str | os.PathLike[str] | ArrayLike
 ConfigLike = Config | Options | str | os.PathLike[str]
 OnProgress = Callable[[float], object]
 
@@ -252,22 +248,6 @@ def shaped(result: Diarization, options: Options) -> Diarization:
     if options.min_turn:
         result = result.without_turns_under(options.min_turn)
     return result
-
-
-def speech_regions(speech: SpeechLike | None, audio: Audio) -> np.ndarray | None:
-    """Reference speech regions as sorted, disjoint (n, 2) seconds."""
-    if speech is None:
-        return None
-    if isinstance(speech, str | os.PathLike):
-        from whowhen.formats import read
-
-        speech = read(speech, name=audio.name)
-    if isinstance(speech, Diarization):
-        return speech.speech()
-    spans = np.asarray(speech, dtype=float)
-    if spans.size and (spans.shape[1:] != (2,) or not np.isfinite(spans).all() or (np.diff(spans) < 0).any()):
-        raise InputError(f"{audio.origin}: speech regions must be (start, end) pairs in seconds")
-    return union(spans)
 
 
 def _rising_share(progress: OnProgress | None, expected_duration: float | None) -> Callable[[float], None]:

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from recordings import voice
+from recordings import der, voice
 
 import whowhen
 from whowhen.algorithms.clustering import unit
@@ -19,7 +19,7 @@ from whowhen.models.checkpoint import read_tensors
 from whowhen.models.runtime import OnnxRuntime, choose_runtime
 from whowhen.models.segmentation import WINDOW, Segmenter
 from whowhen.models.segmentation_graph import FILTERS, without_top_band
-from whowhen.models.voice import load_voice_model
+from whowhen.models.voice import load_voice_model, unit_vectors
 
 pytestmark = pytest.mark.usefixtures("models")
 RUNTIMES = [lambda: choose_runtime("cpu", "fp32"), lambda: OnnxRuntime("cpu", "fp32")]
@@ -46,7 +46,31 @@ def test_a_vector_depends_on_neither_neighbours_nor_runtime_and_little_on_precis
     together = unit(exact.embed(pieces))
     alone = unit(np.concatenate([other.embed([piece]) for piece in pieces]))
     fastest = unit(load_voice_model(name, choose_runtime("cpu")).embed(pieces))
-    assert (together * alone).sum(axis=1).min() > 0.9999 and (together * fastest).sum(axis=1).min() > 0.99
+    assert (together * alone).sum(axis=1).min() > 0.9999 and (together * fastest).sum(axis=1).min() > 0.98
+
+
+def test_int8_keeps_a_vector_and_its_independence():
+    pytest.importorskip("openvino")
+    pieces = [log_mel(voice(name, seconds)) for name, seconds in (("john", 3), ("kristin", 1), ("norman", 2))]
+    exact, coarse = (load_voice_model("campplus", choose_runtime("cpu", own)) for own in ("fp32", "int8"))
+    vectors = unit(coarse.embed(pieces))
+    assert 0.98 < (vectors * unit(exact.embed(pieces))).sum(axis=1).min() < 0.99999
+    assert vectors[1] @ unit(coarse.embed(pieces[1:2]))[0] > 0.999
+
+
+@pytest.mark.parametrize("name", ["campplus", "compact"])
+def test_a_gpus_larger_runs_give_the_same_vectors_and_speakers(name, two, monkeypatch):
+    """On the CPU, since the graphs and the batching are the same."""
+    wide = OnnxRuntime("cpu", "fp32")
+    wide.breadth = 2
+    pieces = [log_mel(voice(who, 2.4)) for who in ("john", "kristin", "norman", "ljspeech", "john")]
+    model = load_voice_model(name, wide)
+    assert sum(model.room(len(piece)) for piece in pieces) <= 1
+    expected = unit_vectors(load_voice_model(name, choose_runtime("cpu", "fp32")), pieces)
+    assert (unit(model.embed(pieces)) * expected).sum(axis=1).min() > 0.9999
+    monkeypatch.setattr("whowhen.engines.neural.choose_runtime", lambda *_: wide)
+    result = whowhen.diarize(two, voice_model=name)
+    assert der(whowhen.read(two.with_suffix(".rttm")), result, collar=0.25) < 5
 
 
 @each_runtime

@@ -2,28 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from whowhen.algorithms.clustering import unit
 from whowhen.algorithms.filterbank import HOP as MEL_HOP
-from whowhen.algorithms.filterbank import log_mel
+from whowhen.algorithms.filterbank import REACH, log_mel
 from whowhen.audio import RATE
-from whowhen.engines.neural.cutting import QUIET_WEIGHT, SHORTEST_HEARD, TRUST, chances_of, cuts, quietness
-from whowhen.engines.neural.loudness import frame_power, sharpened
+from whowhen.engines.neural.changes import SHORTEST_HEARD, TRUST, chances_of, steady_spans
 from whowhen.engines.neural.windows import lifted
 from whowhen.models.segmentation import FIRST_EDGE, FRAMES, HOP, SPEAKERS_OF_CLASS, WINDOW, Segmenter
-from whowhen.models.voice import VoiceModel
-from whowhen.options.neural import LOWEST_THRESHOLD
+from whowhen.models.voice import VoiceModel, unit_vectors
 
 # In frames of 17 ms. A frame is settled once LOOKAHEAD more are heard, which is at most STEP later.
 STEP, LOOKAHEAD = 40, 61
 _LONGEST_SPAN = 190
-# A filterbank frame reaches this many samples to either side of its hop.
-_MARGIN = 120
 _SMOOTHING = 7
 
 Backend = Callable[[np.ndarray], np.ndarray]
@@ -97,8 +91,7 @@ class Listener:
         due = range(self._settled, max(horizon, self._settled))
         window = lifted(self._sound[:WINDOW])
         classes = self._segmenter(window[None])[0]
-        own = chances_of(classes)
-        own[:, 0] = sharpened(own[:, 0], frame_power(window, FRAMES))
+        own = chances_of(classes, window)
         self._votes += TRUST[:, None] * np.column_stack([own, np.ones(FRAMES, np.float32)])
         chances = self._votes[:, :3] / self._votes[:, 3:]
         chances[:, :2] = _smoothed(chances[:, :2])
@@ -110,15 +103,8 @@ class Listener:
     def _cut(self, chances: np.ndarray) -> list[tuple[int, int, int]]:
         """The first frame, end and number of voices of each span that is not settled."""
         origin, chances = self._open, chances[self._open - self._first :]
-        count = (chances[:, :2] > LOWEST_THRESHOLD).sum(axis=1)
-        sound = self._sound_of(origin, origin + len(chances))
-        doubt = chances[:, 2] + QUIET_WEIGHT * quietness(sound, len(chances))
-        return [
-            (origin + start + first, origin + start + end, int(count[start]))
-            for start, stop in pairwise([0, *(np.flatnonzero(np.diff(count)) + 1).tolist(), len(count)])
-            if count[start]
-            for first, end in pairwise([0, *cuts(doubt[start:stop], _LONGEST_SPAN), stop - start])
-        ]
+        spans = steady_spans(chances, self._sound_of(origin, origin + len(chances)), _LONGEST_SPAN)
+        return [(origin + first, origin + end, count) for first, end, count in spans]
 
     def _sound_of(self, first: int, end: int, margin: int = 0) -> np.ndarray:
         start = (first - self._first) * HOP + FIRST_EDGE - margin
@@ -127,17 +113,14 @@ class Listener:
     def _embedded(self, extents: list[tuple[int, int, int]]) -> list[Span]:
         model = self._voice_model
         features = {
-            index: log_mel(lifted(self._sound_of(first, end, _MARGIN)))
+            index: log_mel(lifted(self._sound_of(first, end, REACH)))
             for index, (first, end, _) in enumerate(extents)
             if end - first >= SHORTEST_HEARD
         }
         vectors, heard = np.zeros((len(extents), model.dimensions), np.float32), np.zeros(len(extents))
-        waiting = list(features)
-        while waiting:
-            fitting = int((np.cumsum([model.room(len(features[index])) for index in waiting]) <= 1).sum())
-            pack, waiting = waiting[:fitting], waiting[fitting:]
-            vectors[pack] = unit(model.embed([features[index] for index in pack]))
-            heard[pack] = [len(features[index]) * MEL_HOP / RATE for index in pack]
+        if features:
+            vectors[list(features)] = unit_vectors(model, features.values())
+            heard[list(features)] = [len(own) * MEL_HOP / RATE for own in features.values()]
         if self._backend and extents:
             vectors = self._backend(vectors)
         return [Span(*extent, vectors[index], float(heard[index])) for index, extent in enumerate(extents)]

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whowhen.engines.neural.cutting import FRAME_SECONDS
 from whowhen.live.listening import Scene, Span
+from whowhen.models.segmentation import FRAME_SECONDS
 
 # Log-odds for the speakers whom the segmenter hears as the same voice, and as another.
 _SAME, _DIFFERENT = 2.0, 1.0

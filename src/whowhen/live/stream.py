@@ -9,13 +9,13 @@ from whowhen.audio import RATE
 from whowhen.diarizer import Diarizer
 from whowhen.engines.channels import ChannelEngine
 from whowhen.engines.neural import NeuralEngine
-from whowhen.engines.neural.cutting import frame_edges
 from whowhen.errors import UsageError
 from whowhen.intervals import runs
 from whowhen.live.intake import Intake, Packet
 from whowhen.live.listening import Listener, Scene
 from whowhen.live.pcm import Pcm
 from whowhen.live.tracking import Tracker
+from whowhen.models.segmentation import frame_edges
 from whowhen.options import Options
 from whowhen.threads import one_blas_thread
 from whowhen.turns import Diarization, Turn

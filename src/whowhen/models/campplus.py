@@ -10,7 +10,7 @@ from whowhen.models.runtime import Runtime
 from whowhen.models.store import CAMPPLUS
 from whowhen.turns import ModelId
 
-# Frames in one run of the network.
+# Frames in one run of the network, on a CPU core.
 _STRIP = 800
 # Frames between pieces: the reach of the widest layer.
 _GAP = 4
@@ -37,19 +37,23 @@ class CamPlusPlus:
     costly = True
 
     def __init__(self, checkpoint: Path, runtime: Runtime) -> None:
+        self._breadth = runtime.breadth
+
         def build() -> bytes:
             from whowhen.models.campplus_graph import build
             from whowhen.models.checkpoint import read_tensors
 
-            return build(read_tensors(checkpoint), strip_inputs([]))
+            return build(
+                read_tensors(checkpoint), strip_inputs([], runtime.breadth), runtime.precision == "int8"
+            )
 
-        self._network = runtime.load(f"campplus{_GRAPH_VERSION}", CAMPPLUS.sha256, build)
+        self._network = runtime.load(f"campplus{_GRAPH_VERSION}x{runtime.breadth}", CAMPPLUS.sha256, build)
 
     def room(self, frames: int) -> float:
-        return _span(frames) / _STRIP
+        return _span(frames) / (_STRIP * self._breadth)
 
     def embed(self, pieces: Sequence[np.ndarray]) -> np.ndarray:
-        return self._network(*strip_inputs(pieces).values())[: len(pieces)]
+        return self._network(*strip_inputs(pieces, self._breadth).values())[: len(pieces)]
 
 
 def _span(frames: int) -> int:
@@ -57,10 +61,11 @@ def _span(frames: int) -> int:
     return max(frames + frames % 2 + _GAP, _STRIP // _ROWS)
 
 
-def strip_inputs(pieces: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+def strip_inputs(pieces: Sequence[np.ndarray], breadth: int) -> dict[str, np.ndarray]:
     """The graph's inputs for one strip."""
-    features, mask = np.zeros((_STRIP, 80), np.float32), np.zeros((_STRIP, 1), np.float32)
-    to_context, in_segment, in_piece = np.zeros((3, _ROWS, _STRIP // 2), np.float32)
+    frames = _STRIP * breadth
+    features, mask = np.zeros((frames, 80), np.float32), np.zeros((frames, 1), np.float32)
+    to_context, in_segment, in_piece = np.zeros((3, _ROWS * breadth, frames // 2), np.float32)
     start = segment = 0
     for index, piece in enumerate(pieces):
         features[start : start + len(piece)] = piece - piece.mean(axis=0)

@@ -21,11 +21,15 @@ Network = Callable[..., np.ndarray]
 """Takes the graph's inputs in order, and gives its first output. Several threads may call it at once."""
 
 _PROVIDERS = {"cuda": "CUDAExecutionProvider", "coreml": "CoreMLExecutionProvider"}
+_GPU_BREADTH = 4
 
 
 class Runtime(Protocol):
     device: str
     precision: str
+    """Only CAM++ has an int8 form; under that name, other networks run in fp32."""
+    breadth: int
+    """How many times the work that suits a CPU core goes into one run."""
 
     def load(self, name: str, checksum: str, build: Callable[[], bytes]) -> Network:
         """`build` gives the ONNX graph; it is called only if nothing is cached for this name and checksum."""
@@ -34,7 +38,7 @@ class Runtime(Protocol):
 def choose_runtime(device: str = "auto", precision: str = "auto", workers: int = 1) -> Runtime:
     # Both libraries report their use unless told not to before they are imported.
     os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", ORT_DISABLE_TELEMETRY="1")
-    if device == "auto" and precision != "bf16" and _has_cuda_build():
+    if device == "auto" and precision in ("auto", "fp32") and _has_cuda_build():
         with suppress(ModelError):
             return OnnxRuntime("cuda", precision)
     if device in ("auto", "cpu") and importlib.util.find_spec("openvino"):
@@ -50,7 +54,7 @@ def _has_cuda_build() -> bool:
 
 
 class OpenVino:
-    device = "cpu"
+    device, breadth = "cpu", 1
 
     def __init__(self, precision: str, workers: int) -> None:
         import openvino
@@ -63,11 +67,11 @@ class OpenVino:
         native = self._core.get_property("CPU", "INFERENCE_PRECISION_HINT") == openvino.Type.bf16
         if precision == "bf16" and not native:
             raise ModelError("this CPU has no bf16 instructions; use --precision auto")
-        self.precision = "bf16" if native and precision != "fp32" else "fp32"
+        self.precision = precision.replace("auto", "bf16" if native else "int8")
         processor = self._core.get_property("CPU", "FULL_DEVICE_NAME")
         self._platform = f"{openvino.get_version()} {processor} {abilities} {self.precision}"
         self._settings = {
-            "INFERENCE_PRECISION_HINT": self.precision.replace("fp", "f"),
+            "INFERENCE_PRECISION_HINT": "bf16" if self.precision == "bf16" else "f32",
             "NUM_STREAMS": workers,
             "INFERENCE_NUM_THREADS": workers,
             "ENABLE_CPU_PINNING": False,
@@ -101,9 +105,10 @@ class OnnxRuntime:
     precision = "fp32"
 
     def __init__(self, device: str, precision: str) -> None:
-        if precision == "bf16":
-            raise ModelError("bf16 needs OpenVINO on a PC's processor; use --precision auto")
-        self.device = device
+        if precision not in ("auto", "fp32"):
+            raise ModelError(f"{precision} needs OpenVINO on a PC's processor; use --precision auto")
+        # A GPU spends more on starting a small run than on its arithmetic.
+        self.device, self.breadth = device, _GPU_BREADTH if device == "cuda" else 1
         self._provider = _PROVIDERS.get(device, "CPUExecutionProvider")
         hint = {"cuda": "it needs an NVIDIA GPU and the 'cuda' extra", "coreml": "it needs a Mac"}
         self._missing = ModelError(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from whowhen.audio import RATE
 from whowhen.errors import ModelError, WhowhenError
 from whowhen.models import store
 from whowhen.models.onnx_file import parse_onnx, read_model
@@ -14,16 +15,26 @@ from whowhen.turns import ModelId
 WINDOW = 160_000
 FRAMES = 589
 HOP = 270
+FRAME_SECONDS = HOP / RATE
 FIRST_EDGE = 360
 """Frame n hears 991 samples from n * HOP, and stands for the middle HOP of them, from this offset."""
 SPEAKERS_OF_CLASS = np.array(
     [[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [1, 0, 1], [0, 1, 1]], np.float32
 )
 _GRAPH_VERSION = 2
+# The recurrent layers are much faster on several windows than on one; on a core, more only takes memory.
+_BATCH = 8
+
+
+def frame_edges(first: int, end: int) -> np.ndarray:
+    """The seconds at which the frames from `first` begin, and the last one ends."""
+    return (np.arange(first, end + 1) * HOP + FIRST_EDGE) / RATE
 
 
 class Segmenter:
     def __init__(self, path: Path | None, runtime: Runtime) -> None:
+        self.batch = _BATCH * runtime.breadth
+        """The number of windows that suits one call."""
         own = path is not None
         if path is None:
             path = store.obtain(store.SEGMENTATION)

@@ -3,13 +3,14 @@
 import hashlib
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
+from whowhen.algorithms.clustering import unit
 from whowhen.errors import InputError, ModelError
 from whowhen.files import write_atomically
 from whowhen.models import store
@@ -35,6 +36,18 @@ class VoiceModel(Protocol):
 
     def embed(self, pieces: Sequence[np.ndarray]) -> np.ndarray:
         """A vector for each (frames, 80) log-mel piece. Their `room` may add up to 1 at most."""
+
+
+def unit_vectors(model: VoiceModel, pieces: Iterable[np.ndarray]) -> np.ndarray:
+    """For any number of log-mel pieces but none, in as many calls as they need."""
+    packs: list[list[np.ndarray]] = []
+    filled = np.inf
+    for piece in pieces:
+        if (filled := filled + (room := model.room(len(piece)))) > 1:
+            packs.append([])
+            filled = room
+        packs[-1].append(piece)
+    return unit(np.concatenate([model.embed(pack) for pack in packs]))
 
 
 def resolved(choice: str) -> str:

@@ -27,7 +27,7 @@ class VoiceFile:
     costly = False
 
     def __init__(self, path: Path, runtime: Runtime, name: str | None = None) -> None:
-        content = read_model(path)
+        content, self._breadth = read_model(path), runtime.breadth
         self.identity = ModelId(name or path.name, hashlib.sha256(content).hexdigest())
 
         def describe() -> bytes:
@@ -49,12 +49,14 @@ class VoiceFile:
             raise ModelError(f"{path}: is not a voice model from 'whowhen train voice'") from error
 
     def room(self, frames: int) -> float:
-        return frames / _FRAMES_PER_CALL
+        return frames / (_FRAMES_PER_CALL * self._breadth)
 
     def embed(self, pieces: Sequence[np.ndarray]) -> np.ndarray:
         lengths = np.array([len(piece) - len(piece) % _LENGTH_UNIT or len(piece) for piece in pieces])
         vectors = np.zeros((len(pieces), self.dimensions), np.float32)
-        for index in np.argsort(lengths):
-            piece = pieces[index][: lengths[index]]
-            vectors[index] = self._network((piece - piece.mean())[None])[0]
+        for length in np.unique(lengths):
+            alike = np.flatnonzero(lengths == length)
+            for group in np.split(alike, range(self._breadth, len(alike), self._breadth)):
+                cut = (pieces[index][:length] for index in group)
+                vectors[group] = self._network(np.stack([piece - piece.mean() for piece in cut]))
         return vectors

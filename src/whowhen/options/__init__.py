@@ -66,7 +66,7 @@ class Options(Section):
     device: Literal["auto", "cpu", "cuda", "coreml"] = option(
         "auto", "Where the networks run. auto takes CUDA if it works, else the CPU.", costly=True
     )
-    precision: Literal["auto", "fp32", "bf16"] = option(
+    precision: Literal["auto", "fp32", "bf16", "int8"] = option(
         "auto", "Arithmetic on the CPU. auto takes the fastest that this CPU does safely.", costly=True
     )
     neural: NeuralOptions = Field(default_factory=NeuralOptions)

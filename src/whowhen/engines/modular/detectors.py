@@ -7,18 +7,17 @@ import numpy as np
 from whowhen.audio import RATE
 from whowhen.audio.stream import reblocked
 from whowhen.engines.modular.sound import BANDS, FRAME_RATE, Sound
-from whowhen.engines.neural.cutting import FRAME_SECONDS, chances_of, frame_edges
-from whowhen.engines.neural.loudness import frame_power, sharpened
+from whowhen.engines.neural.changes import chances_of
 from whowhen.engines.neural.windows import Batch, batches
 from whowhen.errors import require_extra
-from whowhen.models import segmentation
 from whowhen.models.runtime import Runtime
+from whowhen.models.segmentation import FRAME_SECONDS, FRAMES, Segmenter, frame_edges
 from whowhen.models.stage_file import StageFile
 
 CHUNK_FRAMES = 400
 """What a ResNet-LSTM hears at once."""
 _CHUNK_STEP, _CHUNKS_AT_ONCE = 300, 16
-_SEGMENTATION_STEP = segmentation.FRAMES // 2
+_SEGMENTATION_STEP = FRAMES // 2
 # The challenge's baseline decides every 30 ms, and takes the median of seven decisions.
 _WEBRTC_FRAMES, _WEBRTC_MEDIAN = 3, 7
 
@@ -46,7 +45,7 @@ class Webrtc:
 class Segmentation:
     """segmentation-3.0, read as the neural engine reads it. One pass serves all three detectors."""
 
-    def __init__(self, segmenter: segmentation.Segmenter) -> None:
+    def __init__(self, segmenter: Segmenter) -> None:
         self._segmenter, self.identity = segmenter, segmenter.identity
 
     def speech(self, sound: Sound) -> np.ndarray:
@@ -60,8 +59,9 @@ class Segmentation:
 
     def _chances(self, sound: Sound) -> list[np.ndarray]:
         if self not in sound.shared:
-            work = batches(sound.audio.mono_blocks(), _SEGMENTATION_STEP)
-            firsts, chances = zip(*sound.each(self._segment, work, sound.duration / 40), strict=True)
+            work = batches(sound.audio.mono_blocks(), _SEGMENTATION_STEP, size := self._segmenter.batch)
+            expected = sound.duration / (size * _SEGMENTATION_STEP * FRAME_SECONDS)
+            firsts, chances = zip(*sound.each(self._segment, work, expected), strict=True)
             blend = _blended(np.concatenate(firsts), np.concatenate(chances))
             middles = frame_edges(0, len(blend))[:-1] + FRAME_SECONDS / 2
             sound.shared[self] = [_by_frame(sound, middles, own) for own in blend.T]
@@ -69,10 +69,7 @@ class Segmentation:
 
     def _segment(self, batch: Batch) -> tuple[list[int], np.ndarray]:
         windows = batch.windows()
-        chances = np.stack([chances_of(classes) for classes in self._segmenter(windows)])
-        for own, samples in zip(chances, windows, strict=True):
-            own[:, 0] = sharpened(own[:, 0], frame_power(samples, len(own)))
-        return batch.firsts, chances
+        return batch.firsts, np.stack(list(map(chances_of, self._segmenter(windows), windows)))
 
 
 class ResNetLstm:

@@ -7,7 +7,7 @@ import numpy as np
 
 from whowhen.algorithms.clustering import unit
 from whowhen.engines.modular.sound import Sound
-from whowhen.models.voice import VoiceModel
+from whowhen.models.voice import VoiceModel, unit_vectors
 
 # The networks pool over time, and need something to pool.
 _FEWEST_FRAMES = 24
@@ -32,14 +32,7 @@ class VoiceEmbedder:
     def embed(self, pieces: Sequence[np.ndarray]) -> np.ndarray:
         """A unit vector for each (frames, 80) log-mel piece."""
         pieces = [np.resize(piece, (max(len(piece), _FEWEST_FRAMES), piece.shape[1])) for piece in pieces]
-        packs: list[list[np.ndarray]] = []
-        filled = np.inf
-        for piece in pieces:
-            if (filled := filled + (room := self.model.room(len(piece)))) > 1:
-                packs.append([])
-                filled = room
-            packs[-1].append(piece)
-        return unit(np.concatenate([self.model.embed(pack) for pack in packs]))
+        return unit_vectors(self.model, pieces)
 
     def _at_once(self, frames: int) -> int:
         """Several calls' worth, so that few are left part empty."""

@@ -11,9 +11,9 @@ from whowhen.algorithms.position import with_positions
 from whowhen.audio import Audio
 from whowhen.engines import Progress
 from whowhen.engines.front_end import front_end
-from whowhen.engines.neural.cutting import Pace
 from whowhen.engines.neural.drawing import draw_turns
 from whowhen.engines.neural.listening import Findings, listen
+from whowhen.engines.neural.pace import PRESETS
 from whowhen.engines.neural.speakers import Evidence, find_speakers
 from whowhen.models import store
 from whowhen.models.runtime import choose_runtime
@@ -21,12 +21,6 @@ from whowhen.models.segmentation import Segmenter
 from whowhen.models.voice import load_voice_model, resolved
 from whowhen.options import Options
 from whowhen.turns import Diarization
-
-PRESETS = {
-    "fast": Pace(step=9.7, span=4.8, opening=1.6, glance=0.8, again=0.8, passes=3, change=0.2),
-    "balanced": Pace(step=7.5, span=3.2, opening=2.0, glance=1.0, again=2.0, passes=1),
-    "accurate": Pace(step=2.0, span=3.2, opening=3.2, glance=3.2, again=3.2),
-}
 
 
 class NeuralEngine:
@@ -36,7 +30,7 @@ class NeuralEngine:
             # Nothing works without it, so a failure is told before anything about the voice model.
             store.fetch(store.SEGMENTATION)
         voice_model = resolved(options.voice_model)
-        # A weaker model has more close calls, and bf16's rounding can tip one.
+        # A weaker model has more close calls, and coarser rounding can tip one.
         exact = options.precision == "auto" and voice_model != "campplus"
         runtime = choose_runtime(options.device, "fp32" if exact else options.precision, options.workers)
         self.segmenter = Segmenter(Path(options.segmentation) if options.segmentation else None, runtime)

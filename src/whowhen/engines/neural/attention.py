@@ -7,8 +7,9 @@ import numpy as np
 
 from whowhen.algorithms.clustering import unit
 from whowhen.audio import RATE
-from whowhen.engines.neural.cutting import Pace, Piece
+from whowhen.engines.neural.cutting import Piece
 from whowhen.engines.neural.familiarity import Familiarity
+from whowhen.engines.neural.pace import Pace
 from whowhen.models.voice import VoiceModel
 
 # No voice is familiar yet in this much speech at the start.

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from whowhen.engines.neural.cutting import frame_edges
 from whowhen.engines.neural.listening import Findings
 from whowhen.engines.neural.speakers import Labelling
 from whowhen.intervals import expanded, intersection
+from whowhen.models.segmentation import frame_edges
 from whowhen.options.neural import NeuralOptions
 from whowhen.turns import Turn
 

@@ -14,11 +14,12 @@ from whowhen.audio import RATE
 from whowhen.engines import Progress
 from whowhen.engines.front_end import FrontEnd
 from whowhen.engines.neural.attention import Attention, Heard, Look
-from whowhen.engines.neural.cutting import FRAME_SECONDS, Cutter, Pace, Piece
+from whowhen.engines.neural.cutting import Cutter, Piece
 from whowhen.engines.neural.links import links_between, slots_of
+from whowhen.engines.neural.pace import Pace
 from whowhen.engines.neural.windows import Batch, batches, lifted
 from whowhen.engines.parallel import in_order
-from whowhen.models.segmentation import Segmenter
+from whowhen.models.segmentation import FRAME_SECONDS, Segmenter
 from whowhen.models.voice import VoiceModel
 
 _OPEN_PACKS = 3
@@ -70,9 +71,8 @@ def listen(
             return list(map(Heard, pack, seconds, unit(voice_model.embed(features))))
 
     def pieces() -> Iterator[Piece]:
-        for segmented in in_order(
-            segment, batches(source.blocks(), round(pace.step / FRAME_SECONDS)), workers
-        ):
+        windows = batches(source.blocks(), round(pace.step / FRAME_SECONDS), segmenter.batch)
+        for segmented in in_order(segment, windows, workers):
             yield from cutter.add(*segmented)
             progress(cutter.done * FRAME_SECONDS)
 

@@ -15,9 +15,9 @@ from whowhen.algorithms.clustering import (
     unit,
 )
 from whowhen.algorithms.labelling import Links, best_labels, neighbours, votes
-from whowhen.engines.neural.cutting import frame_edges
 from whowhen.engines.neural.listening import Findings
 from whowhen.models.calibration import Calibration
+from whowhen.models.segmentation import frame_edges
 
 # Shorter pieces get labels, but have no say in who the speakers are.
 _ANCHOR_SECONDS = 0.8

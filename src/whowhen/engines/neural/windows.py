@@ -7,8 +7,6 @@ import numpy as np
 
 from whowhen.models.segmentation import HOP, WINDOW
 
-# The recurrent layers are much faster on several windows than on one; more than this only takes memory.
-_BATCH = 8
 _LEAST_PEAK, _NOTHING = 0.1, 1e-7
 
 
@@ -35,20 +33,20 @@ class Batch(NamedTuple):
         return windows
 
 
-def batches(blocks: Iterable[np.ndarray], step: int) -> Iterator[Batch]:
-    """Windows every `step` frames. The last is moved back to end with the audio, since padding hurts."""
+def batches(blocks: Iterable[np.ndarray], step: int, size: int) -> Iterator[Batch]:
+    """`size` windows at a time, `step` frames apart. The last ends with the audio, since padding hurts."""
     held: list[np.ndarray] = []
     first = length = 0
     for block in blocks:
         held.append(block)
         length += len(block)
         # Waiting until the next window is whole too leaves the last batch something to move back into.
-        while length >= _BATCH * step * HOP + WINDOW:
+        while length >= size * step * HOP + WINDOW:
             samples = np.concatenate(held)
-            firsts = list(range(first, first + _BATCH * step, step))
-            first += _BATCH * step
-            yield Batch(firsts, samples[: (_BATCH - 1) * step * HOP + WINDOW], first)
-            held = [samples[_BATCH * step * HOP :]]
+            firsts = list(range(first, first + size * step, step))
+            first += size * step
+            yield Batch(firsts, samples[: (size - 1) * step * HOP + WINDOW], first)
+            held = [samples[size * step * HOP :]]
             length = len(held[0])
     if length:
         last = first + max(-(-(length - WINDOW) // HOP), 0)

@@ -11,13 +11,12 @@ from whowhen.audio import RATE
 from whowhen.corpus import Corpus, Recording
 from whowhen.corpus.recording import some_of
 from whowhen.corpus.speakers import gaps, is_a_name
-from whowhen.engines.neural.cutting import FRAME_SECONDS
 from whowhen.engines.neural.windows import lifted
 from whowhen.engines.parallel import in_order
 from whowhen.errors import InputError
 from whowhen.evaluation.scores import last_end, runs_past
 from whowhen.intervals import intersection, runs, union
-from whowhen.models.segmentation import WINDOW, Segmenter
+from whowhen.models.segmentation import FRAME_SECONDS, WINDOW, Segmenter
 from whowhen.options import Options
 from whowhen.timeline import clock
 from whowhen.training.adapt.parts import Part, Sets
