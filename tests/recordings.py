@@ -5,13 +5,14 @@ from functools import cache
 
 import av
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 import whowhen
 from whowhen.audio import RATE, open_audio
 from whowhen.audio.resample import frame_of, resampled
 from whowhen.cli.diarize import EXAMPLE
 from whowhen.evaluation.metrics import Protocol, score
-from whowhen.intervals import union
+from whowhen.intervals import covered, union
 from whowhen.synthesis.mixer import Style, converse
 from whowhen.synthesis.voices import trimmed
 
@@ -65,3 +66,28 @@ def write_media(path, tracks, codec, rate=48_000, video=False, start=0.0, missin
                 if not missing[0] < packet.pts * packet.time_base < missing[1]:
                     container.mux(packet)
     return path
+
+
+def doubtful_share_of_confusion(pairs):
+    """Of the confusion in (reference, result) pairs, the share in the least confident tenth of the speech."""
+    rows = []
+    for reference, result in pairs:
+        times = np.arange(0.005, result.duration, 0.01)
+        theirs, ours = (
+            np.array([covered(own, times) for own in side.spans().values()], bool)
+            for side in (reference, result)
+        )
+        if not len(ours):
+            continue
+        right = np.zeros_like(ours)
+        for mine, other in zip(
+            *linear_sum_assignment(ours.astype(int) @ theirs.T, maximize=True), strict=True
+        ):
+            right[mine] = ours[mine] & theirs[other]
+        confused = np.minimum(ours.sum(axis=0), theirs.sum(axis=0)) - right.sum(axis=0)
+        blame = (wrong := ours & ~right) * confused / np.maximum(wrong.sum(axis=0), 1)
+        for turn in result:
+            own = blame[list(result.spans()).index(turn.speaker)]
+            rows.append((turn.confidence, turn.duration, own[slice(*times.searchsorted(turn[:2]))].sum()))
+    _, seconds, confusion = np.array(sorted(rows, key=lambda row: row[0])).T
+    return confusion[seconds.cumsum() <= 0.1 * seconds.sum()].sum() / confusion.sum()

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from recordings import clips, der, speaker_at, talk, voice
+from recordings import clips, der, doubtful_share_of_confusion, speaker_at, talk, voice
 
 import whowhen
 from whowhen.algorithms.clustering import unit
@@ -11,6 +11,7 @@ from whowhen.audio import RATE, media_files, open_audio
 from whowhen.engines.neural.speakers import Evidence, find_speakers
 from whowhen.errors import UsageError
 from whowhen.evaluation.metrics import score
+from whowhen.evaluation.tally import Tally
 from whowhen.models.campplus import CamPlusPlus
 from whowhen.synthesis.mixer import Conversation, Style, Utterance, mix_voices
 from whowhen.synthesis.voices import Clip, find_voices
@@ -177,31 +178,19 @@ def test_twelve_real_voices(diarizer, data):
 
 
 @pytest.mark.parametrize(
-    ("voice_model", "folder", "limit"),
+    ("options", "folder", "limit"),
     [
-        ("campplus", "real", 15),
-        ("campplus", "mixed", 12.5),
-        ("compact", "real", 18),
-        ("compact", "mixed", 24),
+        ({}, "real", 13.5),
+        ({}, "mixed", 11),
+        ({"preset": "fast"}, "real", 15),
+        ({"voice_model": "compact"}, "real", 18),
+        ({"voice_model": "compact"}, "mixed", 24),
     ],
+    ids=str,
 )
-def test_accuracy_and_that_low_confidence_marks_errors(models, data, voice_model, folder, limit):
-    diarizer, tallies, turns = whowhen.Diarizer(voice_model=voice_model), [], []
-    for path in media_files(data / folder):
-        reference, result = whowhen.read(path.with_suffix(".rttm")), diarizer(path)
-        tallies.append(score(reference, result))
-        spans = reference.spans()
-        for speaker in result.speakers:
-            own = [turn for turn in result if turn.speaker == speaker]
-            right = [[_shared(turn, theirs) for turn in own] for theirs in spans.values()]
-            turns += [(t.confidence, t.duration, r) for t, r in zip(own, max(right, key=sum), strict=True)]
-    assert sum(tallies[1:], tallies[0]).der <= limit
-    confidence, seconds, right = np.array(sorted(turns)).T
-    assert 0 <= confidence.min() < confidence.max() <= 1
-    share = seconds.cumsum() / seconds.sum()
-    lowest, highest = (1 - right[part].sum() / seconds[part].sum() for part in (share < 0.1, share > 0.9))
-    assert lowest > 2 * highest
-
-
-def _shared(turn, spans):
-    return np.diff(np.clip(spans, turn.start, turn.end)).sum()
+def test_accuracy_and_that_low_confidence_marks_confusion(models, data, options, folder, limit):
+    diarizer = whowhen.Diarizer(**options)
+    pairs = [(whowhen.read(path.with_suffix(".rttm")), diarizer(path)) for path in media_files(data / folder)]
+    assert sum((score(*pair) for pair in pairs), Tally()).der <= limit
+    assert all(0 <= turn.confidence <= 1 for _, result in pairs for turn in result)
+    assert doubtful_share_of_confusion(pairs) >= (0.15 if options else 0.3)

@@ -29,7 +29,7 @@ class CamPlusPlus:
         leniency=0.57,
         half_seconds=0.8,
         sharpness=20.0,
-        adaptation=0.15,
+        adaptation=0.0,
         strictness=0.6,
         crowding=0.033,
     )
@@ -43,9 +43,8 @@ class CamPlusPlus:
             from whowhen.models.campplus_graph import build
             from whowhen.models.checkpoint import read_tensors
 
-            return build(
-                read_tensors(checkpoint), strip_inputs([], runtime.breadth), runtime.precision == "int8"
-            )
+            inputs = strip_inputs([], runtime.breadth)
+            return build(read_tensors(checkpoint), inputs, int8=runtime.precision == "int8")
 
         self._network = runtime.load(f"campplus{_GRAPH_VERSION}x{runtime.breadth}", CAMPPLUS.sha256, build)
 

@@ -12,7 +12,7 @@ from whowhen.options.neural import LOWEST_THRESHOLD
 # A window knows most about its middle.
 TRUST = np.minimum(np.minimum(np.arange(FRAMES), np.arange(FRAMES)[::-1]) + 10, FRAMES // 2).astype("f")
 SHORTEST_HEARD = round(0.2 / FRAME_SECONDS)
-SURE_CHANGE = 0.16
+_SURE_CHANGE = 0.16
 _QUIET_WEIGHT = 0.1
 _REACH = 8
 
@@ -30,9 +30,7 @@ def chances_of(classes: np.ndarray, sound: np.ndarray) -> np.ndarray:
     return np.column_stack([sharpened(speech, frame_power(sound, FRAMES)), overlap, shift + wavering])
 
 
-def steady_spans(
-    chances: np.ndarray, sound: np.ndarray, longest: int, sure: float = SURE_CHANGE
-) -> list[tuple[int, int, int]]:
+def steady_spans(chances: np.ndarray, sound: np.ndarray, longest: int) -> list[tuple[int, int, int]]:
     """The first frame, end and number of voices of each span in which the same one or two people talk."""
     count = (chances[:, :2] > LOWEST_THRESHOLD).sum(axis=1)
     # Where the segmenter gives no hint, the quietest moment is the likeliest change.
@@ -41,7 +39,7 @@ def steady_spans(
         (start + first, start + end, int(count[start]))
         for start, stop in pairwise([0, *(np.flatnonzero(np.diff(count)) + 1).tolist(), len(count)])
         if count[start]
-        for first, end in pairwise([0, *_cuts(doubt[start:stop], longest, sure), stop - start])
+        for first, end in pairwise([0, *_cuts(doubt[start:stop], longest), stop - start])
     ]
 
 
@@ -52,7 +50,7 @@ def _quietness(sound: np.ndarray, frames: int) -> np.ndarray:
     return np.clip(np.log10(around / near) / 3, 0, 1)
 
 
-def _cuts(doubt: np.ndarray, longest: int, sure: float) -> list[int]:
+def _cuts(doubt: np.ndarray, longest: int) -> list[int]:
     """Where to cut speech: at clear peaks of `doubt`, then at lesser ones until no part is too long."""
     peaks = np.zeros(len(doubt), bool)
     if len(doubt) > 2 * _REACH:
@@ -63,7 +61,7 @@ def _cuts(doubt: np.ndarray, longest: int, sure: float) -> list[int]:
     while parts:
         start, stop = parts.pop()
         inner = slice(start + SHORTEST_HEARD, max(stop - SHORTEST_HEARD, 0))
-        if not (merit := doubt[inner] * peaks[inner]).size or merit.max() < sure:
+        if not (merit := doubt[inner] * peaks[inner]).size or merit.max() < _SURE_CHANGE:
             if stop - start <= longest:
                 continue
             inner = slice(start + longest // 3, stop - longest // 3)

@@ -49,7 +49,7 @@ class Cutter:
     """Takes batches in order, and cuts as far as later windows can change nothing."""
 
     def __init__(self, pace: Pace, regions: np.ndarray | None) -> None:
-        self._span, self._change = round(pace.span / FRAME_SECONDS), pace.change
+        self._span = round(pace.span / FRAME_SECONDS)
         # Widened, so that every part of a region lies in a frame that counts as speech.
         self._regions = None if regions is None else union(regions + np.array([-3, 3]) * FRAME_SECONDS)
         self.windows: list[Window] = []
@@ -77,7 +77,7 @@ class Cutter:
     def _cut(self, end: int, final: bool) -> Iterator[Piece]:
         origin = self.done
         chances, best_window = self._survey(origin, end)
-        spans = steady_spans(chances, self._sound_of(origin, end), self._span, self._change)
+        spans = steady_spans(chances, self._sound_of(origin, end), self._span)
         # Speech that reaches the end may go on, so its last span waits for the next batch.
         settled = spans.pop()[0] if spans and spans[-1][1] == len(chances) and not final else len(chances)
         for first, last, count in spans:

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from whowhen.engines.neural.changes import SURE_CHANGE
-
 
 @dataclass(frozen=True)
 class Pace:
@@ -19,12 +17,10 @@ class Pace:
     """Where a glance leaves doubt, up to this many are."""
     passes: int = 0
     """How many spans in a row may go unheard amid one person's turn."""
-    change: float = SURE_CHANGE
-    """The doubt from which speech is always cut."""
 
     def unsparing(self) -> "Pace":
         """The same spans, each embedded whole."""
-        return Pace(self.step, self.span, self.span, self.span, self.span, 0, self.change)
+        return Pace(self.step, self.span, self.span, self.span, self.span)
 
     @property
     def sparing(self) -> bool:
@@ -32,7 +28,7 @@ class Pace:
 
 
 PRESETS = {
-    "fast": Pace(step=9.7, span=4.8, opening=1.6, glance=0.8, again=0.8, passes=3, change=0.2),
-    "balanced": Pace(step=7.5, span=3.2, opening=2.0, glance=1.0, again=2.0, passes=1),
+    "fast": Pace(step=9.7, span=4.8, opening=1.6, glance=0.8, again=0.8, passes=3),
+    "balanced": Pace(step=7.5, span=3.2, opening=2.0, glance=1.0, again=2.0),
     "accurate": Pace(step=2.0, span=3.2, opening=3.2, glance=3.2, again=3.2),
 }

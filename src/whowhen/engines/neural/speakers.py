@@ -24,6 +24,8 @@ _ANCHOR_SECONDS = 0.8
 _SHORT_TO_LONG_SECONDS, _FEW_TO_MANY_SPEAKERS = (50, 100), (2.5, 5)
 # The more speech, the more chances for a cough or a laugh to look like a person.
 _LEAST_SHARE, _ENOUGH_SECONDS = 0.04, (0.8, 4.0)
+# Where many people say a little each, less will do: a share of what the usual speaker says.
+_SHARE_OF_USUAL, _ENOUGH_IN_A_CROWD = 0.1, 3.0
 # Log-odds for the speakers whom the segmenter hears as the same voice, and as another.
 _SAME, _DIFFERENT = 0.7, 3.0
 # Whoever spoke nearby is likelier; in an overlap, whoever speaks right beside it.
@@ -136,7 +138,7 @@ def _groups(evidence: Evidence, calibration: Calibration) -> np.ndarray:
         labels = clustered(calibration.threshold + rise)
     # Noises that barely pass for speech sound like nobody, and must not add up to a person.
     seconds = group_sums((evidence.seconds * evidence.speech**2)[anchors], labels)
-    enough = seconds >= min(np.clip(_LEAST_SHARE * seconds.sum(), *_ENOUGH_SECONDS), seconds.max())
+    enough = seconds >= _least_speech(seconds)
     groups[anchors] = np.where(enough, np.cumsum(enough) - 1, -1)[labels]
     return groups
 
@@ -146,11 +148,23 @@ def _rise(seconds: np.ndarray, calibration: Calibration) -> float:
 
     In a short recording a voice has varied less, and among many people two are likelier to sound alike.
     """
-    shares = seconds / seconds.sum()
     shortness = np.interp(np.log(seconds.sum()), np.log(_SHORT_TO_LONG_SECONDS), [1, 0])
-    doublings = -shares @ np.log2(shares)
+    doublings = _doublings(seconds)
     care = max(shortness, np.interp(doublings, np.log2(_FEW_TO_MANY_SPEAKERS), [0, 1]))
     return float(calibration.rise * care + calibration.crowding * max(doublings - 1, 0))
+
+
+def _least_speech(seconds: np.ndarray) -> float:
+    """What a group needs to count as a speaker, given each group's seconds."""
+    total, usual = seconds.sum(), seconds.sum() / 2 ** _doublings(seconds)
+    in_a_crowd = max(_SHARE_OF_USUAL * usual, _ENOUGH_IN_A_CROWD)
+    return float(min(np.clip(_LEAST_SHARE * total, *_ENOUGH_SECONDS), in_a_crowd, seconds.max()))
+
+
+def _doublings(seconds: np.ndarray) -> float:
+    """Log2 of the number of speakers, where those who say little count for little."""
+    shares = seconds / seconds.sum()
+    return float(-shares @ np.log2(shares))
 
 
 def _labelled(
