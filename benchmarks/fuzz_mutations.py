@@ -95,7 +95,7 @@ def odd_array(content, random):
     except Exception:
         return content
     if array.dtype.kind == "U" and not array.ndim:
-        arrays[name] = np.array(odd_json(text, random).decode())
+        arrays[name] = np.array(odd_json(text, random).decode(errors="replace"))
     else:
         filled = np.full(array.shape, random.choice((0, -1, 1e38, np.inf, np.nan)))
         arrays[name] = random.choice(

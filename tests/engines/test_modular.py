@@ -9,6 +9,7 @@ from whowhen import Diarization, Turn
 from whowhen.algorithms.clustering import unit
 from whowhen.algorithms.plda import Plda, Whitening
 from whowhen.audio import RATE, open_audio
+from whowhen.corpus import load_corpus
 from whowhen.engines.modular.clusterers import Vbx
 from whowhen.engines.modular.drawing import nearby_speakers, nearest_speakers
 from whowhen.engines.modular.resegmenters import GmmResegmenter
@@ -32,7 +33,7 @@ def reference(two):
 
 @pytest.mark.parametrize(("name", "most"), [("real", 18), ("mixed", 14)])
 def test_the_default_stages_meet_their_targets(modular, data, name, most):
-    corpus = whowhen.load_corpus(data / name)
+    corpus = load_corpus(data / name)
     assert score_corpus(corpus, {own.name: modular(own.audio) for own in corpus}).total.der <= most
 
 

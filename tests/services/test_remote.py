@@ -223,6 +223,7 @@ def test_processes_and_threads_send_one_request_at_a_time(hum, tmp_path):
                 target=lambda: wait_until(lambda: len(server.posts) == 2) or release.set()
             ).start()
             assert remote(server, at_once=2)(hum).turns
+            first.communicate()
         assert first.returncode == 0
 
 

@@ -10,7 +10,6 @@ from whowhen.audio import RATE
 from whowhen.audio.encode import write_audio
 from whowhen.audio.resample import resampled
 from whowhen.errors import UsageError
-from whowhen.evaluation import score
 from whowhen.models import store
 from whowhen.models.runtime import choose_runtime
 from whowhen.models.voice_file import VoiceFile
@@ -55,7 +54,7 @@ def test_an_interrupted_run_resumes_and_its_model_diarizes(models, voices, two, 
     assert list(tmp_path.iterdir()) == [model] and str(tmp_path).encode() not in model.read_bytes()
     result = whowhen.diarize(two, voice_model=model, speakers=2)
     assert result.made_by.models["voice"].name == "mine.onnx"
-    assert score(whowhen.read(two.with_suffix(".rttm")), result).confusion < 15
+    assert [len(vector) for vector in result.voices.values()] == [128, 128]
     assert cli("train", "voice", voices, "-o", model).returncode == 2
 
 

@@ -12,7 +12,11 @@ from whowhen.formats import LABEL_FORMATS, SUFFIXES
 
 Source = Audio | str | os.PathLike[str]
 # With those that people expect and that we do not write, so that they get a message and not a folder.
-_FILE_SUFFIXES = {*map(str.lower, SUFFIXES.values()), *LABEL_FORMATS, ".srt", ".md", ".html", ".png", ".svg"}
+_FILE_SUFFIXES = {
+    *map(str.lower, SUFFIXES.values()),
+    *LABEL_FORMATS,
+    *[".srt", ".md", ".html", ".htm", ".png", ".svg"],
+}
 
 
 @dataclass(frozen=True, eq=False)

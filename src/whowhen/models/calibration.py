@@ -24,6 +24,11 @@ class Calibration:
     crowding: float = 0.0
     """How far the threshold rises each time that the number of speakers doubles from two."""
 
+    def __post_init__(self) -> None:
+        # A model's file may be damaged.
+        if not all(abs(value) < 1e4 for value in vars(self).values()) or self.half_seconds < 0:
+            raise ValueError("a calibration out of range")
+
     def reliability(self, seconds: np.ndarray) -> np.ndarray:
         """The cosine to expect between a piece's vector and its speaker's true one."""
         return np.sqrt(seconds / (seconds + self.half_seconds))

@@ -28,7 +28,9 @@ class PldaModel:
             whitening = Whitening(arrays.pop("centre"), arrays.pop("whitening"))
             slope, middle = float(file.notes["slope"]), float(file.notes["middle"])
             model = cls(whitening, Plda(**arrays), slope, middle, file.identity)
-            if not np.isfinite(model.scores(whitening.mean[None])).all():
+            if not np.isfinite(
+                model.scores(whitening.mean + np.eye(2, len(whitening.mean), dtype="f"))
+            ).all():
                 raise ValueError("not finite")
         return model
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from whowhen.models.graph import Graph
 
-# Wide enough to clip nearly nothing, and to keep sums of two products within AVX2's 16 bits.
-_DEVIATIONS = 8
+# Very short pieces reach this far. Usual values then stay low enough for AVX2, which sums in 16 bits.
+_DEVIATIONS = 12
 
 
 def ceilings(tensors: Mapping[str, np.ndarray], norms: Sequence[str]) -> np.ndarray:

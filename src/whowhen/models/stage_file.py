@@ -43,7 +43,8 @@ class StageFile:
     @contextmanager
     def checked(self) -> Iterator[None]:
         try:
-            yield
+            with np.errstate(all="raise", under="ignore"):
+                yield
         except WhowhenError:
             raise
         except Exception as error:

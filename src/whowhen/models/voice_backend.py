@@ -3,7 +3,6 @@
 import hashlib
 import io
 import zipfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,10 +43,14 @@ def load_backend(path: Path, voice: ModelId) -> VoiceBackend:
         if (version := int(stored["version"])) != BACKEND_VERSION:
             raise ModelError(f"{path}: has format version {version}; upgrade whowhen to use it")
         made_for = ModelId(*stored["voice"].tolist())
-        transform = stored["transform"].astype(np.float32)
+        with np.errstate(all="raise", under="ignore"):
+            transform = stored["transform"].astype(np.float32)
         if transform.shape != (len(transform),) * 2 or not np.isfinite(transform).all():
             raise ValueError
-    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, TypeError, EOFError, MemoryError):
+    except ModelError:
+        raise
+    except Exception:
+        # NumPy's and zipfile's errors share no narrower base.
         raise ModelError(f"{path}: is not a voice back end from 'whowhen adapt', or is damaged") from None
     if made_for.sha256 != voice.sha256:
         raise ModelError(f"{path}: was fitted to the voice model {made_for.name}, not to this {voice.name}")

@@ -2,13 +2,14 @@
 
 import os
 import sqlite3
+import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
 
-from whowhen.errors import InputError
+from whowhen.errors import InputError, WhowhenError
 from whowhen.turns import ModelId
 from whowhen.voices.matching import Voiceprint, check_model
 
@@ -45,6 +46,11 @@ def transaction(path: Path, model: ModelId | None = None, *, copy: bool = False)
             database.execute("COMMIT")
     except sqlite3.Error as error:
         raise InputError(f"{path}: cannot be used as a speaker library: {error}") from None
+    except WhowhenError:
+        raise
+    except (TypeError, ValueError, LookupError, AttributeError, OverflowError, zlib.error) as error:
+        # SQLite notices no damage within a row.
+        raise InputError(f"{path}: cannot be used as a speaker library: it is damaged") from error
 
 
 def columns_of(voiceprint: Voiceprint) -> tuple[bytes, float, bool]:

@@ -146,8 +146,8 @@ class Library:
                 (number,),
             ).fetchone()
             names = names_in(database)
-        result = result_json.parse_text(zlib.decompress(packed).decode(), self.folder / VOICEPRINTS)
-        return with_names(replace(result, name=name), _labels(people, names), set(names.values()))
+            result = result_json.parse_text(zlib.decompress(packed).decode(), self.folder / VOICEPRINTS)
+            return with_names(replace(result, name=name), _labels(people, names), set(names.values()))
 
     def track(self, number: int, files: Mapping[str, Path], voices: bool, current: bool) -> None:
         """Remember the files, by format, that hold a result; `current` if they surely have today's names."""
@@ -171,11 +171,11 @@ class Library:
                 "SELECT result, outputs.path, format, voices, audio, settings, people, names FROM outputs"
                 " JOIN results ON result = results.id JOIN episodes ON episode = episodes.id ORDER BY result"
             ).fetchall()
-        outputs: dict[int, list[Output]] = {}
-        for number, path, *details, people, written in rows:
-            if written != digest(_labels(people, names)):
-                file = Path(os.path.normpath(self.folder.resolve() / os.fsdecode(path)))
-                outputs.setdefault(number, []).append(Output(file, *details))
+            outputs: dict[int, list[Output]] = {}
+            for number, path, *details, people, written in rows:
+                if written != digest(_labels(people, names)):
+                    file = Path(os.path.normpath(self.folder.resolve() / os.fsdecode(path)))
+                    outputs.setdefault(number, []).append(Output(file, *details))
         return outputs
 
     @contextmanager

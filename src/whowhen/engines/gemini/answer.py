@@ -6,6 +6,7 @@ from typing import Any
 
 from whowhen.engines.gemini.times import as_time, read_times
 from whowhen.engines.services import ServiceError
+from whowhen.formats.text import without_lone_surrogates
 from whowhen.options import MAX_SPEAKERS
 from whowhen.options.gemini import GeminiOptions
 from whowhen.timeline import clock
@@ -62,7 +63,7 @@ def read_answer(text: str, duration: float, audible_until: float) -> Diarization
 def _entries(text: str) -> list[Any]:
     try:
         # A model that ignores the schema may put a Markdown fence around its JSON, or send a bare list.
-        found = json.loads(re.sub(r"\A```\w*|```\Z", "", text.strip()))
+        found = json.loads(without_lone_surrogates(re.sub(r"\A```\w*|```\Z", "", text.strip())))
     except (ValueError, RecursionError):
         raise ServiceError("sent an answer that is not JSON") from None
     lists = [own for own in (found.values() if isinstance(found, dict) else [found]) if isinstance(own, list)]

@@ -5,7 +5,7 @@ Tuning is deterministic, so a new run retraces the old one's steps from here, at
 
 import json
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from whowhen.evaluation.tally import Detection, Tally
 
 _HEADING = json.dumps({"format": "whowhen tuning journal", "version": 1})
 _LONGEST_HEADING = 1000
+_MOST_SECONDS = 1e12
 
 
 class Journal:
@@ -50,7 +51,10 @@ class Journal:
             self.written.add(entry["written"])
         else:
             detections = {kind: Detection(**entry["tally"][kind]) for kind in ("speech", "overlap")}
-            self.tallies[entry["key"]] = Tally(**entry["tally"] | detections)
+            tally = Tally(**entry["tally"] | detections)
+            *numbers, speech, overlap = astuple(tally)
+            if all(abs(number) < _MOST_SECONDS for number in (*numbers, *speech, *overlap)):
+                self.tallies[entry["key"]] = tally
 
     def _add(self, entry: dict[str, Any]) -> None:
         self._take(entry)
