@@ -6,7 +6,7 @@ from typing import Any
 
 from whowhen.engines.gemini.times import as_time, read_times
 from whowhen.engines.services import ServiceError
-from whowhen.formats.text import without_lone_surrogates
+from whowhen.formats.json import without_lone_surrogates
 from whowhen.options import MAX_SPEAKERS
 from whowhen.options.gemini import GeminiOptions
 from whowhen.timeline import clock
