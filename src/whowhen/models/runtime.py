@@ -4,11 +4,13 @@ Every run takes one thread. Callers spread runs over their own threads, which is
 among several, and gives the same numbers whatever their count.
 """
 
+import ctypes
 import importlib.util
 import os
+import sys
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -51,6 +53,15 @@ def _has_cuda_build() -> bool:
     package = importlib.util.find_spec("onnxruntime")
     folders = package.submodule_search_locations if package else None
     return any(next(Path(folder).glob("capi/*providers_cuda*"), None) for folder in folders or ())
+
+
+def _has_cuda_driver() -> bool:
+    """Without one, ONNX Runtime fills the terminal before it gives up."""
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
 
 
 class OpenVino:
@@ -110,11 +121,11 @@ class OnnxRuntime:
         # A GPU spends more on starting a small run than on its arithmetic.
         self.device, self.breadth = device, _GPU_BREADTH if device == "cuda" else 1
         self._provider = _PROVIDERS.get(device, "CPUExecutionProvider")
-        hint = {"cuda": "it needs an NVIDIA GPU and the 'cuda' extra", "coreml": "it needs a Mac"}
+        hint = {"cuda": "it needs an NVIDIA GPU, and pip install '.[cuda]'", "coreml": "it needs a Mac"}
         self._missing = ModelError(
             f"device {device} is not available: {hint.get(device, 'install onnxruntime')}"
         )
-        if not importlib.util.find_spec("onnxruntime"):
+        if not importlib.util.find_spec("onnxruntime") or (device == "cuda" and not _has_cuda_driver()):
             raise self._missing
         import onnxruntime
 
@@ -123,8 +134,10 @@ class OnnxRuntime:
         if device == "cuda":
             from whowhen.models.graph import Graph
 
-            onnxruntime.preload_dlls()
-            # A CUDA build lists its provider even where there is no GPU or driver.
+            # It prints its complaints where the turns go.
+            with redirect_stdout(sys.stderr):
+                onnxruntime.preload_dlls()
+            # A CUDA build lists its provider even where there is no GPU.
             graph = Graph()
             self._session(graph.finish({"x": [1]}, graph("Relu", "x"), [1]).SerializeToString())
 
