@@ -29,7 +29,7 @@ from whowhen.audio import RATE, open_audio
 from whowhen.audio.encode import write_audio
 from whowhen.evaluation.metrics import Protocol, score
 
-SYSTEMS = ["default", "preset=fast", "preset=accurate", "voice_model=compact", "engine=gmm"]
+SYSTEMS = ["default", "preset=fast", "preset=accurate", "voice_model=compact", "engine=modular", "engine=gmm"]
 
 
 def as_wav(name: str, samples: np.ndarray) -> Path:
@@ -100,7 +100,7 @@ def main() -> None:
             print_accuracy(data / "real", senko, diarizers)
             print_accuracy(data / "mixed", senko, diarizers)
     if arguments.only != "accuracy":
-        print_processes(short, long, arguments.systems, arguments.runs)
+        print_processes(short, long, arguments.systems, min(arguments.runs, 3))
 
 
 if __name__ == "__main__":

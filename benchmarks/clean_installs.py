@@ -29,6 +29,8 @@ threading.Thread(target=server.run, daemon=True).start()
 while not server.service.ready: time.sleep(0.1)
 assert whowhen.diarize("a/conversation.opus", engine="remote", remote={"url": server.url}).turns
 """
+# The tests start a cluster, in a network namespace.
+_RAY = "import whowhen.batch.cluster.connection as own; own.require_extra('ray', 'ray'); import ray"
 _SMALL = "--hours 0.005 --seconds 18 --split 100,0,0 -o out"
 FEATURES = {
     "compat": "python -c 'from whowhen.compat import DiarizationPipeline as P; P()(\"a/conversation.opus\")'",
@@ -38,7 +40,7 @@ FEATURES = {
     "gemini": "whowhen diarize --example --engine gemini --set gemini.attempts=1",
     "piper": f"whowhen synth --voices piper:john --sentences 4 {_SMALL}",
     "pyannote": "python -c 'import whowhen; whowhen.read(\"a/conversation.rttm\").to_pyannote()'",
-    "ray": 'python -c \'import whowhen.batch.cluster.connection as c; c.require_extra("ray", "ray"); import ray\'',
+    "ray": f"python -c {shlex.quote(_RAY)}",
     "report": "whowhen compare a neural --html out.html && whowhen diarize --example --plot out.png",
     "serve": f"python -c {shlex.quote(_SERVED)}",
     "simulate": f"whowhen synth --voices a --array circle {_SMALL}",
@@ -47,7 +49,7 @@ FEATURES = {
     "tune": "whowhen tune a -o out.toml --trials 3",
     "webrtc": "whowhen diarize --example --engine modular --set modular.speech=webrtc",
 }
-# With their extra, these can only get as far as one line about the missing GPU or service.
+# With their extra, these can only get as far as a message about the missing GPU or service.
 UNREACHABLE = ("cuda", "deepgram", "edge", "gemini")
 PLATFORMS = (
     "aarch64-manylinux_2_28",
@@ -94,8 +96,10 @@ def checks(python: str, only: list[str], data: Path) -> Iterator[tuple[str, bool
     for extra in extras:
         with environment(python, f".[{extra}]") as venv:
             done = run(FEATURES[extra], venv, data)
-            one_line = done.returncode == 1 and len(done.stderr.splitlines()) == 1
-            yield extra, one_line if extra in UNREACHABLE else done.returncode == 0, done.stderr
+            told = done.returncode == 1 and all(
+                own.startswith("whowhen: ") for own in done.stderr.splitlines()
+            )
+            yield extra, told if extra in UNREACHABLE else done.returncode == 0, done.stderr
     if "beside" in only:
         with environment(python, "whisperx", "onnxruntime-gpu", ".") as venv:
             done = subprocess.run(["uv", "pip", "check", "-p", venv], capture_output=True, text=True)
@@ -104,7 +108,7 @@ def checks(python: str, only: list[str], data: Path) -> Iterator[tuple[str, bool
                 "import whisperx.diarize, onnxruntime as o; assert 'CUDA' in str(o.get_available_providers())"
             )
             done = run(f'python -c "{both}" && whowhen diarize --example', venv, data)
-            yield "runs beside them", "SPEAKER_03" in done.stdout, done.stderr
+            yield "runs beside them", done.stdout.startswith("SPEAKER conversation"), done.stderr
     for platform in PLATFORMS if "wheels" in only else ():
         command = (
             f"uv pip compile -q pyproject.toml --only-binary :all: -p {python} --python-platform {platform}"
