@@ -29,7 +29,15 @@ from whowhen.audio import RATE, open_audio
 from whowhen.audio.encode import write_audio
 from whowhen.evaluation.metrics import Protocol, score
 
-SYSTEMS = ["default", "preset=fast", "preset=accurate", "voice_model=compact", "engine=modular", "engine=gmm"]
+SYSTEMS = [
+    "default",
+    "preset=fast",
+    "precision=int8",
+    "preset=accurate",
+    "voice_model=compact",
+    "engine=modular",
+    "engine=gmm",
+]
 
 
 def as_wav(name: str, samples: np.ndarray) -> Path:

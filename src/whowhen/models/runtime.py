@@ -37,14 +37,17 @@ class Runtime(Protocol):
         """`build` gives the ONNX graph; it is called only if nothing is cached for this name and checksum."""
 
 
-def choose_runtime(device: str = "auto", precision: str = "auto", workers: int = 1) -> Runtime:
+def choose_runtime(
+    device: str = "auto", precision: str = "auto", workers: int = 1, hasty: bool = False
+) -> Runtime:
+    """With `hasty`, `auto` may take int8, which is as good on average but now and then tips a close call."""
     # Both libraries report their use unless told not to before they are imported.
     os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", ORT_DISABLE_TELEMETRY="1")
     if device == "auto" and precision in ("auto", "fp32") and _has_cuda_build():
         with suppress(ModelError):
             return OnnxRuntime("cuda", precision)
     if device in ("auto", "cpu") and importlib.util.find_spec("openvino"):
-        return OpenVino(precision, workers)
+        return OpenVino(precision, workers, hasty)
     return OnnxRuntime("cpu" if device == "auto" else device, precision)
 
 
@@ -67,7 +70,7 @@ def _has_cuda_driver() -> bool:
 class OpenVino:
     device, breadth = "cpu", 1
 
-    def __init__(self, precision: str, workers: int) -> None:
+    def __init__(self, precision: str, workers: int, hasty: bool) -> None:
         import openvino
 
         self._core = openvino.Core()
@@ -78,7 +81,7 @@ class OpenVino:
         native = self._core.get_property("CPU", "INFERENCE_PRECISION_HINT") == openvino.Type.bf16
         if precision == "bf16" and not native:
             raise ModelError("this CPU has no bf16 instructions; use --precision auto")
-        self.precision = precision.replace("auto", "bf16" if native else "int8")
+        self.precision = precision.replace("auto", "bf16" if native else "int8" if hasty else "fp32")
         processor = self._core.get_property("CPU", "FULL_DEVICE_NAME")
         self._platform = f"{openvino.get_version()} {processor} {abilities} {self.precision}"
         self._settings = {

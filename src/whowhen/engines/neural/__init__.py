@@ -32,7 +32,8 @@ class NeuralEngine:
         voice_model = resolved(options.voice_model)
         # A weaker model has more close calls, and coarser rounding can tip one.
         exact = options.precision == "auto" and voice_model != "campplus"
-        runtime = choose_runtime(options.device, "fp32" if exact else options.precision, options.workers)
+        precision = "fp32" if exact else options.precision
+        runtime = choose_runtime(options.device, precision, options.workers, options.preset == "fast")
         self.segmenter = Segmenter(Path(options.segmentation) if options.segmentation else None, runtime)
         self.voice_model = load_voice_model(voice_model, runtime)
         self.models = {"segmentation": self.segmenter.identity, "voice": self.voice_model.identity}

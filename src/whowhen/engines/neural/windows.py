@@ -50,4 +50,8 @@ def batches(blocks: Iterable[np.ndarray], step: int, size: int) -> Iterator[Batc
             length = len(held[0])
     if length:
         last = first + max(-(-(length - WINDOW) // HOP), 0)
-        yield Batch([*range(first, last, step), last], np.concatenate(held), None)
+        firsts, samples = [*range(first, last, step), last], np.concatenate(held)
+        # In halves, a short recording has two cores, and no batch outgrows the runtime's buffers.
+        if half := len(firsts) // 2 if len(firsts) >= size else 0:
+            yield Batch(firsts[:half], samples[: (half - 1) * step * HOP + WINDOW], firsts[half])
+        yield Batch(firsts[half:], samples[(firsts[half] - first) * HOP :], None)
