@@ -10,15 +10,15 @@ from whowhen.models.runtime import Runtime
 from whowhen.models.store import CAMPPLUS
 from whowhen.turns import ModelId
 
-# Frames in one run of the network, on a CPU core.
-_STRIP = 800
+# Frames in one run of the network, on a CPU core. Pieces of 0.8, 1 or 2 s fill it almost exactly.
+_STRIP = 840
 # Frames between pieces: the reach of the widest layer.
 _GAP = 4
 # Steps that share one context.
 _SEGMENT = 100
 # The most segments in one strip.
 _ROWS = 20
-_GRAPH_VERSION = 1
+_GRAPH_VERSION = 2
 
 
 class CamPlusPlus:
