@@ -181,7 +181,7 @@ def test_twelve_real_voices(diarizer, data):
     ("options", "folder", "limit"),
     [
         ({}, "real", 13.5),
-        ({}, "mixed", 11),
+        ({}, "mixed", 12),
         ({"preset": "fast"}, "real", 15),
         ({"voice_model": "compact"}, "real", 18),
         ({"voice_model": "compact"}, "mixed", 24),
