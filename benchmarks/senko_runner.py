@@ -29,8 +29,9 @@ def command() -> list[str]:
     python = str(folder / "bin" / "python")
     if not (folder / "ready").exists():
         venv.create(folder, with_pip=True)
-        for package in ("torch==2.13.0", "senko==0.2.2"):
-            subprocess.run([python, "-m", "pip", "install", "-q", package], check=True)
+        # Its wheel crashes on a CPU without AVX-512.
+        for package in ("torch==2.13.0", "senko==0.2.2 --no-binary senko"):
+            subprocess.run([python, "-m", "pip", "install", "-q", *package.split()], check=True)
         (folder / "ready").touch()
     return [python, __file__]
 

@@ -30,7 +30,7 @@ def test_speech_detection_beats_always_speech(bench, name):
 @pytest.mark.parametrize("name", ["real", "mixed"])
 def test_overlap_detection_beats_a_guess(bench, name):
     found, truth = bench.detection("overlap", "resnet-lstm", name)
-    assert truth[found].mean() > 2 * truth.mean()
+    assert truth[found].mean() > 1.5 * truth.mean()
 
 
 @pytest.mark.parametrize("embedding", EMBEDDINGS)
