@@ -88,6 +88,8 @@ def doubtful_share_of_confusion(pairs):
         blame = (wrong := ours & ~right) * confused / np.maximum(wrong.sum(axis=0), 1)
         for turn in result:
             own = blame[list(result.spans()).index(turn.speaker)]
-            rows.append((turn.confidence, turn.duration, own[slice(*times.searchsorted(turn[:2]))].sum()))
+            rows.append(
+                (turn.confidence or 0, turn.duration, own[slice(*times.searchsorted(turn[:2]))].sum())
+            )
     _, seconds, confusion = np.array(sorted(rows, key=lambda row: row[0])).T
     return confusion[seconds.cumsum() <= 0.1 * seconds.sum()].sum() / confusion.sum()

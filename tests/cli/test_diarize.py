@@ -196,7 +196,9 @@ def test_wrong_usage_is_one_line_and_status_2(cli, arguments):
 def test_ctrl_c_leaves_finished_files_and_no_partial_one(folder, tmp_path):
     write_audio(tmp_path / "long.wav", [talk(seconds=60).samples()] * 30)
     command = [sys.executable, "-m", "whowhen", "diarize", folder / "a.wav", tmp_path / "long.wav"]
-    with subprocess.Popen([*command, "-o", tmp_path / "out"], stderr=subprocess.PIPE) as running:
+    # A shell's background job inherits an ignored SIGINT.
+    heeding = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with subprocess.Popen([*command, "-o", tmp_path / "out"], stderr=subprocess.PIPE, **heeding) as running:
         while not (tmp_path / "out/a.rttm").exists() and running.poll() is None:
             time.sleep(0.05)
         running.send_signal(signal.SIGINT)
