@@ -16,7 +16,7 @@ from whowhen.models.segmentation import FIRST_EDGE, FRAMES, HOP, SPEAKERS_OF_CLA
 from whowhen.models.voice import VoiceModel, unit_vectors
 
 # In frames of 17 ms. A frame is settled once LOOKAHEAD more are heard, which is at most STEP later.
-STEP, LOOKAHEAD = 40, 61
+STEP, LOOKAHEAD = 40, 43
 _LONGEST_SPAN = 190
 _SMOOTHING = 7
 
