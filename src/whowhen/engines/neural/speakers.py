@@ -22,6 +22,8 @@ from whowhen.models.segmentation import frame_edges
 # Shorter pieces get labels, but have no say in who the speakers are.
 _ANCHOR_SECONDS = 0.8
 _SHORT_TO_LONG_SECONDS, _FEW_TO_MANY_SPEAKERS = (50, 100), (2.5, 5)
+# Where the usual speaker says this much, a crowd's higher threshold would only split a voice's moods.
+_AMPLE_SECONDS = (120, 300)
 # The more speech, the more chances for a cough or a laugh to look like a person.
 _LEAST_SHARE, _ENOUGH_SECONDS = 0.04, (0.8, 4.0)
 # Where many people say a little each, less will do: a share of what the usual speaker says.
@@ -151,7 +153,8 @@ def _rise(seconds: np.ndarray, calibration: Calibration) -> float:
     shortness = np.interp(np.log(seconds.sum()), np.log(_SHORT_TO_LONG_SECONDS), [1, 0])
     doublings = _doublings(seconds)
     care = max(shortness, np.interp(doublings, np.log2(_FEW_TO_MANY_SPEAKERS), [0, 1]))
-    return float(calibration.rise * care + calibration.crowding * max(doublings - 1, 0))
+    crowd = max(doublings - 1, 0) * np.interp(seconds.sum() / 2**doublings, _AMPLE_SECONDS, [1, 0])
+    return float(calibration.rise * care + calibration.crowding * crowd)
 
 
 def _least_speech(seconds: np.ndarray) -> float:
