@@ -94,11 +94,14 @@ def voice(
     architecture: Annotated[
         str, typer.Option(metavar="hybrid|tdnn|resnet|xvector|resnet-vector", help="The network.")
     ] = "hybrid",
+    start: Annotated[
+        str | None, typer.Option("--from", metavar="compact|MODEL", help="Go on from this model.")
+    ] = None,
     steps: Annotated[int, typer.Option(metavar="N", help="Batches to train on.")] = STEPS,
     **shared: Any,
 ) -> object:
     """Train a speaker embedding model, for --voice-model or modular.embedding."""
-    return train_voice(voices, architecture=architecture, steps=steps, **shared)
+    return train_voice(voices, architecture=architecture, start=start, steps=steps, **shared)
 
 
 @trainer

@@ -71,14 +71,16 @@ class Acoustics:
         random: np.random.Generator,
         talker: np.ndarray | None = None,
         codec_chance: float = 0.03,
+        harshness: float = 1.0,
     ) -> np.ndarray:
         """The samples of some recording of the spectrum `voice`, at times with `talker` far behind it.
 
+        `harshness` scales the chance of each degradation.
         The transform is circular, so the echo of the end lies over the beginning.
         """
 
         def happens(what: str) -> bool:
-            return random.random() < _CHANCE[what]
+            return random.random() < harshness * _CHANCE[what]
 
         def one_of(bank: list[np.ndarray]) -> np.ndarray:
             return bank[random.integers(len(bank))]

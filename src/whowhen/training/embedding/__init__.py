@@ -1,17 +1,25 @@
 """Training a voice model on a corpus of voices."""
 
+import hashlib
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple, Unpack
+
+import numpy as np
 
 from whowhen.audio import RATE
 from whowhen.errors import UsageError, require_extra
+from whowhen.models import store
 from whowhen.models.calibration import Calibration
+from whowhen.models.model_file import read_model
 from whowhen.training.embedding.calibration import calibrate, fit_counting
 from whowhen.training.run import PathLike, Run, Settings
 
 STEPS = 18_000
 _BATCH = 96
+# A trained network has learnt to ignore rooms and noise, and gains more from clearer speech.
+_LATER_HARSHNESS, _LATER_RATE = 0.65, 2.5e-3
 
 
 class Trained(NamedTuple):
@@ -35,10 +43,14 @@ def train_voice(
     model: PathLike,
     *,
     architecture: str = "hybrid",
+    start: PathLike | None = None,
     steps: int = STEPS,
     **settings: Unpack[Settings],
 ) -> Trained:
-    """Train a voice network, and write an ONNX file. The same call resumes after an interruption."""
+    """Train a voice network, and write an ONNX file. The same call resumes after an interruption.
+
+    `start` is `compact`, or a file from an earlier training, to go on from. It brings its own architecture.
+    """
     require_extra("train", "torch", "lightning", "onnxscript")
     from whowhen.training.embedding.examples import SpeakerExamples
     from whowhen.training.embedding.networks import (
@@ -48,6 +60,7 @@ def train_voice(
         Embedder,
         MarginSoftmax,
         exported,
+        restored,
     )
     from whowhen.training.loop import Schedule, fit
 
@@ -60,20 +73,28 @@ def train_voice(
         raise UsageError(f"no architecture is called {architecture!r}; there are {', '.join(networks)}")
     if run.size == "paper" and architecture not in PAPER_NETWORKS:
         raise UsageError(f"only {' and '.join(PAPER_NETWORKS)} have a paper size")
+    path = store.COMPACT if start == "compact" else Path(start or "")
+    earlier = read_model(path) if start else None
     with run.working():
         # A pause shows only the room and its noise, which the network must not take for the speaker.
         speakers = run.speakers(voices, pauses=False)
         acoustics = run.acoustics(RATE * (4 if run.size == "paper" else 2))
-        examples = SpeakerExamples(speakers.store, speakers.trained, _BATCH, acoustics)
-        task = fit(
-            lambda: MarginSoftmax(networks[architecture](), examples.classes),
-            examples,
-            Schedule(steps, run.seed),
-            run.work,
-            run.recipe(architecture=architecture, voices=speakers.store.checksum),
-            run.workers,
-            run.step_reporter(steps),
-        )
+        harshness = _LATER_HARSHNESS if earlier else 1
+        examples = SpeakerExamples(speakers.store, speakers.trained, _BATCH, acoustics, harshness)
+        recipe = run.recipe(architecture=architecture, voices=speakers.store.checksum)
+        if earlier:
+            recipe["start"] = hashlib.sha256(earlier).hexdigest()
+
+        def new_task() -> MarginSoftmax:
+            if earlier is None:
+                return MarginSoftmax(networks[architecture](), examples.classes)
+            network = restored(path, earlier, examples(np.random.default_rng(run.seed))[0])
+            run.progress(0, "embedding the speakers")
+            [centres] = run.kept(recipe, lambda: [examples.centres(network.embed, run.seed)])
+            return MarginSoftmax(network.train(), examples.classes, centres)
+
+        schedule = Schedule(steps, run.seed, _LATER_RATE) if earlier else Schedule(steps, run.seed)
+        task = fit(new_task, examples, schedule, run.work, recipe, run.workers, run.step_reporter(steps))
         calibration, error_rate = calibrate(task.network.embed, examples.pairs(speakers.held_out, run.seed))
         content = exported(task.network, calibration)
         counting = fit_counting(content, calibration.threshold, speakers, run)

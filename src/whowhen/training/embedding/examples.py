@@ -1,5 +1,7 @@
 """Training examples for a voice model: the same few clips, never heard the same way twice."""
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy.fft
 
@@ -13,6 +15,7 @@ SPEEDS = (1.0, 0.9, 1.1, 0.8, 1.2)
 _FRAMES = np.array([60, 100, 100, 148, 148, 196])
 """The lengths of examples, where the acoustics are two seconds long."""
 _RECORDINGS = 12
+_EXAMPLES_PER_CENTRE = 4
 _PITCH_CHANCE = 0.7
 # The largest changes, as logarithms.
 _PITCH, _PACE = 0.2, 0.2
@@ -21,11 +24,16 @@ _ENVELOPE_TERMS = 36
 
 
 class SpeakerExamples:
-    """Makes batches of log-mel excerpts, (batch, frames, 80), and their classes."""
+    """Makes batches of log-mel excerpts, (batch, frames, 80), and their classes.
 
-    def __init__(self, store: SpeechStore, speakers: np.ndarray, batch: int, acoustics: Acoustics) -> None:
+    `harshness` scales the chances of rooms, noises, lines and changes of pitch.
+    """
+
+    def __init__(
+        self, store: SpeechStore, speakers: np.ndarray, batch: int, acoustics: Acoustics, harshness: float = 1
+    ) -> None:
         self._store, self._speakers, self._batch = store, speakers, batch
-        self._acoustics = acoustics
+        self._acoustics, self._harshness = acoustics, harshness
         self._pitch_shifts = [_pitch_shift(factor) for factor in np.exp(np.linspace(-_PITCH, _PITCH, 20))]
         # Two seconds are soon learnt by heart, and only several clips show how a voice varies.
         weights = np.minimum(store.seconds[speakers], 40) ** 1.2
@@ -33,24 +41,38 @@ class SpeakerExamples:
         self.classes = len(speakers) * len(SPEEDS)
 
     def __call__(self, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Speakers share a recording in twos, so that its room and microphone cannot tell them apart."""
         frames = random.choice(_FRAMES) * self._acoustics.length // (2 * RATE)
         chosen = random.choice(len(self._speakers), self._batch, p=self._shares)
-        speeds = random.integers(len(SPEEDS), size=self._batch)
+        classes = chosen * len(SPEEDS) + random.integers(len(SPEEDS), size=self._batch)
+        return self.of_classes(classes, frames, random), classes
+
+    def centres(self, embed: Callable[[np.ndarray], np.ndarray], seed: int) -> np.ndarray:
+        """The sum of a few examples' embeddings for each class."""
+        random, embeddings = np.random.default_rng(seed), []
+        classes = np.tile(np.arange(self.classes), _EXAMPLES_PER_CENTRE)
+        for batch in np.array_split(classes, max(len(classes) // self._batch, 1)):
+            embeddings.append(embed(self.of_classes(batch, _FRAMES.max(), random)))
+        return np.concatenate(embeddings).reshape(_EXAMPLES_PER_CENTRE, self.classes, -1).sum(axis=0)
+
+    def of_classes(self, classes: np.ndarray, frames: int, random: np.random.Generator) -> np.ndarray:
+        """Speakers share a recording in twos, so that its room and microphone cannot tell them apart."""
+        chosen, speeds = np.divmod(classes, len(SPEEDS))
         voices = [
             self._voice(self._speakers[n], SPEEDS[s], random) for n, s in zip(chosen, speeds, strict=True)
         ]
-        recordings = random.integers(2**31, size=self._batch).repeat(2)
+        recordings = random.integers(2**31, size=len(classes)).repeat(2)
         examples = []
         for index, voice in enumerate(voices):
             recording = np.random.default_rng(recordings[index])
             # Real codecs take longer than all the rest; `through_a_call` imitates them.
-            samples = self._acoustics.recorded(voice, recording, voices[index - 2], codec_chance=0)
+            samples = self._acoustics.recorded(
+                voice, recording, voices[index - 2], codec_chance=0, harshness=self._harshness
+            )
             features = with_vocal_effort(self._intoned(samples, frames, random), random)
             features = through_a_call(features, recording)
             _mask(features, random)
             examples.append(features - features.mean())
-        return np.stack(examples), chosen * len(SPEEDS) + speeds
+        return np.stack(examples)
 
     def of_speaker(
         self, speaker: int, count: int, frames: int, random: np.random.Generator
@@ -95,7 +117,7 @@ class SpeakerExamples:
         steps = np.arange(frames) * np.exp(random.uniform(-_PACE, _PACE))
         steps = (steps * min(1, (frame_count(len(samples)) - 1) / steps[-1])).astype(int)
         samples = samples[: steps[-1] * HOP + WINDOW]
-        if random.random() > _PITCH_CHANCE:
+        if random.random() > self._harshness * _PITCH_CHANCE:
             return log_mel(samples)[steps]
         shift = self._pitch_shifts[random.integers(len(self._pitch_shifts))]
         return log_mel(samples, alter=lambda power: np.exp(np.log(power + 1e-15) @ shift))[steps]

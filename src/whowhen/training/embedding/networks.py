@@ -5,15 +5,20 @@ import logging
 import math
 import warnings
 from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from onnx import numpy_helper
 from torch import Tensor, nn
 from torch.nn import functional
 
 from whowhen.algorithms.spectra import mfcc
+from whowhen.errors import ModelError
 from whowhen.models.calibration import Calibration
 from whowhen.models.counting import CountingModel
+from whowhen.models.model_file import parse_onnx
 from whowhen.models.voice_file import METADATA_KEY, VOICE_FILE_VERSION
 from whowhen.training.layers import FrameLayer, Residual, ResNetShape, convolution, mean_and_deviation, resnet
 from whowhen.training.loop import Task
@@ -22,7 +27,9 @@ BANDS = 80
 DIMENSIONS = 128
 _POOLED, _WIDE_DIMENSIONS = 480, 256
 _OVERALL_FLOOR, _BAND_FLOOR = 1e-4, 0.03
-_MARGIN, _SCALE = 0.2, 30.0
+_MARGIN, _LARGE_MARGIN, _SCALE = 0.2, 0.25, 30.0
+# About what centres have grown to at the end of a training, so that Adam moves them as slowly.
+_CENTRE_LENGTH = 3.0
 
 
 @dataclass(frozen=True)
@@ -101,18 +108,25 @@ class CompactNetwork(Embedder):
 
 
 class MarginSoftmax(Task):
-    """Additive-margin softmax (Wang et al. 2018), with the margin eased in."""
+    """Additive-margin softmax (Wang et al. 2018), with the margin eased in.
 
-    def __init__(self, network: Embedder, classes: int) -> None:
+    A network that is trained already comes with its classes' `centres`, and finishes with a larger margin.
+    """
+
+    def __init__(self, network: Embedder, classes: int, centres: np.ndarray | None = None) -> None:
         super().__init__()
         self.network = network
         self.head, width = network.head()
         self.centres = nn.Parameter(0.02 * torch.randn(classes, width))
+        self._margins = (0.0, _MARGIN, _MARGIN)
+        if centres is not None:
+            self.centres.data = _CENTRE_LENGTH * functional.normalize(torch.from_numpy(centres))
+            self._margins = (_MARGIN, _MARGIN, _LARGE_MARGIN)
 
     def forward(self, done: float, features: Tensor, classes: Tensor) -> Tensor:
         vectors = functional.normalize(self.head(self.network(features)).float())
         cosines = (vectors @ functional.normalize(self.centres).T).float()
-        margin = torch.full_like(cosines[:, :1], -_MARGIN * min(done / 0.4, 1))
+        margin = torch.full_like(cosines[:, :1], -np.interp(done, (0, 0.4, 1), self._margins))
         return functional.cross_entropy(_SCALE * cosines.scatter_add(1, classes[:, None], margin), classes)
 
 
@@ -222,3 +236,46 @@ def exported(
         metadata["counting"] = counting.as_record()
     model.metadata_props.add(key=METADATA_KEY, value=json.dumps(metadata))
     return model.SerializeToString()
+
+
+@torch.no_grad()
+def restored(path: Path, content: bytes, features: np.ndarray) -> CompactNetwork:
+    """The inverse of `exported`, in eval mode. `features` is a batch of examples.
+
+    The exporter folds some batch norms into the layers before them. Their statistics are measured anew.
+    """
+    model = parse_onnx(path, content)
+    stored = {tensor.name: torch.tensor(numpy_helper.to_array(tensor)) for tensor in model.graph.initializer}
+    nodes = [node for node in model.graph.node if node.op_type in ("Conv", "MatMul", "Gemm")]
+    weights = [stored.get(node.input[1], torch.empty(0, 0)) for node in nodes]
+    weights = [w.T if node.op_type == "MatMul" else w for node, w in zip(nodes, weights, strict=True)]
+    for shape in ARCHITECTURES.values():
+        network = CompactNetwork(shape).eval()
+        layers = [module for module in network.modules() if isinstance(module, (nn.Conv2d, nn.Linear))]
+        if [layer.weight.shape for layer in layers] == [weight.shape for weight in weights]:
+            break
+    else:
+        raise ModelError(f"{path}: is not a voice model of the architectures {', '.join(ARCHITECTURES)}")
+    network.load_state_dict(
+        network.state_dict() | {k: stored[k] for k in network.state_dict() if k in stored}
+    )
+    modules = list(network.modules())
+    for layer, node, weight in zip(layers, nodes, weights, strict=True):
+        layer.weight.copy_(weight)
+        if len(node.input) == 3:
+            _unfold_norm(network, features, layer, modules[modules.index(layer) + 1], stored[node.input[2]])
+    return network
+
+
+def _unfold_norm(network: Embedder, features: np.ndarray, layer: Any, norm: Any, bias: Tensor) -> None:
+    """Set `norm` so that, in training too, it only undoes a scaling of the layer's rows and adds `bias`."""
+    # The optimiser's steps suit rows of about unit length, as training leaves them.
+    lengths = layer.weight.flatten(1).norm(dim=1)
+    layer.weight /= lengths.reshape(-1, *[1] * (layer.weight.dim() - 1))
+    outputs: list[Tensor] = []
+    with layer.register_forward_hook(lambda *call: outputs.append(call[2].transpose(0, 1).flatten(1))):
+        network.embed(features)
+    norm.running_var, norm.running_mean = torch.var_mean(outputs[0], dim=1)
+    if norm.affine:
+        norm.weight.copy_(lengths * (norm.running_var + norm.eps).sqrt())
+        norm.bias.copy_(lengths * norm.running_mean + bias)
