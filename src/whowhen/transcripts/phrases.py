@@ -9,6 +9,8 @@ from typing import NamedTuple
 from whowhen.formats.text import normalized
 from whowhen.transcripts.transcript import SEGMENT_BREAK, SpokenWord
 
+INAUDIBLE = "[inaudible]"
+"""The word that stands for speech in which the recogniser found no words."""
 SOUND_DESCRIPTION = re.compile(r"\s*+(?:\[(?![\s_]*\])[^\[\]]{1,80}\]\s*+)+")
 """Such as [Music], which nobody says. YouTube's [ __ ] stands for a word."""
 WHISPER_CPP_MARK = re.compile(r"\[(?:BLANK_AUDIO|SPEAKER_TURN|_[A-Z]+_\d*)\]|<\|\w+\|>")

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -15,14 +16,16 @@ import numpy as np
 from whowhen.audio import RATE, AudioLike, open_audio
 from whowhen.diarizer import OnProgress
 from whowhen.errors import ModelError, UsageError, require_extra
-from whowhen.formats.text import first_line
+from whowhen.formats.text import first_line, read_text
 from whowhen.models.runtime import load_cublas_12
 from whowhen.models.store import offline
 from whowhen.options import Options
 from whowhen.transcripts.phrases import Phrase, TimedText, spoken_words
 from whowhen.transcripts.transcript import Transcript
+from whowhen.turns import Diarization
 
 DEFAULT_MODEL = "small"
+Vocabulary = str | os.PathLike[str] | Sequence[str]
 # faster-whisper holds the whole spectrogram of what it is given, so it gets ten minutes at a time.
 _CHUNK, _SEARCH, _LULL = 600 * RATE, 30 * RATE, RATE // 4
 _CONVERT = "convert it with: ct2-transformers-converter --copy_files tokenizer.json preprocessor_config.json"
@@ -41,8 +44,12 @@ class Recogniser:
         language: str | None = None,
         threads: int | None = None,
         device: str = "auto",
+        *,
+        vocabulary: Vocabulary | None = None,
+        translate: bool = False,
     ) -> None:
         self.model, self.language = os.fspath(model), language and language.lower()
+        self.vocabulary, self.translate = _terms(vocabulary or ()), translate
         self._options = Options().changed({"threads": threads, "device": device})
         self._lock = threading.Lock()
         self._loaded: Any = None
@@ -50,10 +57,13 @@ class Recogniser:
     @property
     def identity(self) -> list[Any]:
         """What the words depend on, besides the audio. It holds no path, and loads nothing."""
+        model: list[Any] = [self.model]
         if (weights := Path(self.model, "model.bin")).is_file():
             status = weights.stat()
-            return [weights.resolve().parent.name, status.st_size, status.st_mtime_ns, self.language]
-        return [self.model, self.language]
+            model = [weights.resolve().parent.name, status.st_size, status.st_mtime_ns]
+        # Only what was chosen is listed, so that words which were kept without these choices still count.
+        choices = {"vocabulary": list(self.vocabulary), "translate": self.translate}
+        return [*model, self.language, *([name, value] for name, value in choices.items() if value)]
 
     def load(self) -> None:
         with self._lock:
@@ -65,6 +75,8 @@ class Recogniser:
         self,
         audio: AudioLike,
         *,
+        turns: Diarization | None = None,
+        options: Options | None = None,
         sample_rate: int | None = None,
         language: str | None = None,
         languages: Sequence[str] = (),
@@ -92,7 +104,8 @@ class Recogniser:
                 self._loaded.transcribe,
                 samples,
                 temperature=temperatures,
-                hotwords=prompt,
+                hotwords=", ".join(filter(None, [*self.vocabulary, prompt])) or None,
+                task="translate" if self.translate else "transcribe",
                 word_timestamps=True,
                 vad_filter=True,
                 condition_on_previous_text=False,
@@ -143,6 +156,14 @@ class Recogniser:
         except Exception as error:
             # The tokenizer raises no narrower kind.
             raise ModelError(f"{self.model}: cannot be loaded: {first_line(error)}") from None
+
+
+def _terms(vocabulary: Vocabulary) -> tuple[str, ...]:
+    if isinstance(vocabulary, os.PathLike):
+        vocabulary = read_text(Path(vocabulary))
+    if isinstance(vocabulary, str):
+        vocabulary = re.split("[,，、\r\n]", vocabulary)
+    return tuple(dict.fromkeys(filter(None, (" ".join(term.split()) for term in vocabulary))))
 
 
 def _times(timed: Any, offset: float, last: float) -> tuple[float, float]:
