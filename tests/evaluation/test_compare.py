@@ -60,6 +60,33 @@ def test_stored_outputs_and_whether_they_differ(cli, corpus):
     assert "too few recordings to tell" in cli("compare", "ref/calls", "good/calls", "b=split/calls").stdout
 
 
+def test_a_command_is_given_the_reference_count_and_speech_but_not_the_speakers(cli, corpus, put):
+    put("ref/calls/a.rttm", (0, 4, "A"), (3, 6, "B"), (8, 9, "A"))
+    copy = "print(open(sys.argv[3]).read().replace('speech', 'of' + sys.argv[2]))"
+    system = "copy=" + program(copy, "{audio}", "{speakers}", "{speech}")
+    done = cli(
+        "compare", "ref/calls", system, "--reference-count", "--reference-speech", "-o", "kept", "--json"
+    )
+    assert whowhen.read("kept/copy/a.rttm").turns == ((0, 6, "of2", None), (8, 9, "of2", None))
+    assert whowhen.read("kept/copy/b.rttm").speakers == ("of1",)
+    protocol = json.loads(done.stdout)["protocol"]
+    assert protocol["reference_count"] and protocol["reference_speech"]
+    assert "{speakers} in a command needs --reference-count" in cli("compare", corpus, system).stderr
+
+
+def test_no_system_goes_without_a_hint_unnoticed(cli, corpus):
+    done = cli("compare", corpus, "deaf=" + program("pass", "{audio}"), "--reference-count")
+    assert done.returncode == 2 and "deaf: cannot take --reference-count" in done.stderr
+    assert "good: is stored" in cli("compare", corpus, "good", "--reference-speech").stderr
+
+
+def test_an_engine_is_given_the_reference_count_and_speech(models, two):
+    systems = ["neural:max_speakers=1"]
+    total = compare(two.parent, systems, reference_count=True, reference_speech=True).results[0].scores.total
+    assert total.output_speakers == 2
+    assert total.speech.false_negative + total.speech.false_positive < 0.01
+
+
 def test_every_form_states_the_protocol(cli, corpus):
     arguments = "compare", corpus, "good", "+1=split", "--collar", 0.25
     assert "a collar of 0.25 s a side, overlap scored" in cli(*arguments).stdout
@@ -166,9 +193,9 @@ def test_a_pyannote_pipeline_gets_decoded_audio(corpus, monkeypatch, version):
         def to(self, device):
             assert device.type == "cpu"
 
-        def __call__(self, file):
+        def __call__(self, file, num_speakers=2):
             seconds = file["waveform"].shape[1] / file["sample_rate"]
-            annotation = whowhen.Diarization((whowhen.Turn(0, seconds / 2, "x"),)).to_pyannote()
+            annotation = whowhen.Diarization((whowhen.Turn(0, seconds / num_speakers, "x"),)).to_pyannote()
             return annotation if version == 3 else types.SimpleNamespace(speaker_diarization=annotation)
 
     module = types.SimpleNamespace(Pipeline=Pipeline, __spec__=ModuleSpec("pyannote.audio", None))
@@ -176,3 +203,4 @@ def test_a_pyannote_pipeline_gets_decoded_audio(corpus, monkeypatch, version):
     result = compare(corpus, ["pyannote:open", "other=pyannote:gated"])
     assert result.results[0].scores.total.miss == 50
     assert "HF_TOKEN" in result.problems[0]
+    assert compare(corpus, ["pyannote:open"], reference_count=True).results[0].scores.total.miss == 0

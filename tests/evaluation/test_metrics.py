@@ -66,6 +66,46 @@ def test_agrees_with_pyannote_metrics(reference, output, protocol, uem):
     )
 
 
+@pytest.mark.filterwarnings("ignore:'uem' was approximated")
+@given(diarizations, diarizations, protocols, st.none() | regions)
+def test_purity_and_coverage_agree_with_pyannote_metrics(reference, output, protocol, uem):
+    from pyannote.core import Segment, Timeline
+    from pyannote.metrics.diarization import DiarizationCoverage, DiarizationPurity
+
+    timeline = None if uem is None else Timeline([Segment(*span) for span in uem])
+    # These two metrics apply no UEM, collar or skipping of their own.
+    pair = DiarizationPurity().uemify(
+        reference.to_pyannote(), output.to_pyannote(), timeline, 2 * protocol.collar, protocol.skip_overlap
+    )
+    purity, coverage = (metric()(*pair, detailed=True) for metric in (DiarizationPurity, DiarizationCoverage))
+    ours = score(reference, output, protocol, uem)
+    assert (
+        ours.pure_seconds,
+        ours.output_seconds,
+        ours.covered_seconds,
+        ours.scored_seconds,
+    ) == pytest.approx((purity["correct"], purity["total"], coverage["correct"], coverage["total"]), abs=1e-5)
+
+
+def test_pooled_purity_and_coverage_of_real_meetings_agree_with_pyannote_metrics(data):
+    from pyannote.metrics.diarization import DiarizationCoverage, DiarizationPurity
+
+    scores = score_corpus(data / "scoring/dscore/ref.rttm", data / "scoring/dscore/sys.rttm")
+    for ours, metric in (
+        (scores.total.purity, DiarizationPurity()),
+        (scores.total.coverage, DiarizationCoverage()),
+    ):
+        for file in scores.files:
+            metric(file.recording.reference.to_pyannote().support(), file.output.to_pyannote().support())
+        assert ours == pytest.approx(100 * abs(metric), abs=1e-4)
+
+
+def test_merging_costs_purity_and_splitting_costs_coverage():
+    two, one = labels((0, 6, "A"), (6, 10, "B")), labels((0, 10, "A"))
+    assert (score(two, one).purity, score(two, one).coverage) == (60, 100)
+    assert (score(one, two).purity, score(one, two).coverage) == (100, 60)
+
+
 @given(diarizations, protocols)
 def test_renaming_costs_nothing(reference, protocol):
     tally = score(reference, reference.numbered(), protocol)

@@ -28,7 +28,7 @@ class Scripted:
 
     def __init__(self):
         self.models = {"voice": ModelId("compact", "ab" * 32)}
-        self.analysed, self.assigned = [], 0
+        self.analysed, self.assigned, self.ranges = [], 0, set()
 
     def analyse(self, audio, speech, progress):
         audio.samples()
@@ -36,6 +36,7 @@ class Scripted:
 
     def assign(self, analysis, options):
         self.assigned += 1
+        self.ranges.add(options.speaker_range)
         return Diarization(tuple(Turn(*turn) for turn in HEARD))
 
 
@@ -187,6 +188,17 @@ def test_reference_speech_and_regions_reach_the_score(cli, engine, corpus, put):
     report = json.loads(cli("tune", corpus("dev"), "--candidate", "bridge=1", *flags).stdout)
     assert report["before"]["der"] == pytest.approx(100 / 9.5)
     assert engine.analysed[0][1].tolist() == [[0, 20]]
+
+
+def test_each_recording_gets_its_own_count_and_the_config_gets_none(cli, engine, corpus, put):
+    put(f"{corpus('dev')}/1.rttm", *TALK, (20, 21, "C"))
+    arguments = "tune", "dev", "--candidate", "bridge=1", "--json"
+    cli(*arguments)
+    engine.ranges.clear()
+    # The journal's scores were made without the counts, and must not stand in.
+    assert json.loads(cli(*arguments, "--reference-count").stdout)["protocol"]["reference_count"]
+    assert engine.ranges == {(2, 2), (3, 3)}
+    assert read_config(Path("tuned.toml")).options.speakers is None
 
 
 def test_broken_audio_counts_as_missed_and_is_named(cli, engine, corpus):

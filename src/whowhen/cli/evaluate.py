@@ -29,6 +29,12 @@ Collar = Annotated[
     typer.Option(metavar="SECONDS", help="Leave this much unscored on each side of a reference boundary."),
 ]
 SkipOverlap = Annotated[bool, typer.Option("--skip-overlap", help="Leave the reference's overlap unscored.")]
+ReferenceCount = Annotated[
+    bool, typer.Option("--reference-count", help="Take each recording's speaker count from its reference.")
+]
+ReferenceSpeech = Annotated[
+    bool, typer.Option("--reference-speech", help="Take speech regions from the references.")
+]
 AsCsv = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
 KeptOutputs = Annotated[Path | None, output_flag("DIR", "Keep the RTTMs, a folder a system.")]
 
@@ -71,7 +77,7 @@ def score(
     json: AsJson = False,
     csv: AsCsv = False,
 ) -> int:
-    """Score outputs against references: DER and its parts, JER, speaker counts and detection."""
+    """Score outputs against references: DER and its parts, JER, purity, coverage, counts and detection."""
     show, protocol = printer(json, csv, tables.score_text), Protocol(collar, skip_overlap)
     return show(score_corpus(load_corpus(reference, uem), output, protocol).as_dict())
 
@@ -104,6 +110,8 @@ def compare(
         float | None,
         typer.Option(metavar="SECONDS", min=0, max=1e6, help="A command's limit for a recording."),
     ] = None,
+    reference_count: ReferenceCount = False,
+    reference_speech: ReferenceSpeech = False,
     uem: Uem = None,
     collar: Collar = 0.0,
     skip_overlap: SkipOverlap = False,
@@ -137,7 +145,15 @@ def compare(
         for s in systems
     ]
     with progress_bar() as progress:
-        result = comparison.compare(load_corpus(corpus, uem), systems, protocol, output, progress)
+        result = comparison.compare(
+            load_corpus(corpus, uem),
+            systems,
+            protocol,
+            output,
+            progress,
+            reference_count=reference_count,
+            reference_speech=reference_speech,
+        )
     status = show(result.as_dict())
     if html:
         write_atomically(html, comparison_page(result))

@@ -5,7 +5,15 @@ from typing import Annotated, Any
 import typer
 
 from whowhen.cli.console import command, notice, progress_bar
-from whowhen.cli.evaluate import CORPUS_HELP, Collar, SkipOverlap, Uem, printer
+from whowhen.cli.evaluate import (
+    CORPUS_HELP,
+    Collar,
+    ReferenceCount,
+    ReferenceSpeech,
+    SkipOverlap,
+    Uem,
+    printer,
+)
 from whowhen.cli.flags import AsJson, pop_config, with_option_flags
 from whowhen.errors import UsageError
 from whowhen.evaluation import Protocol
@@ -46,9 +54,8 @@ def tune(
         list[str] | None,
         typer.Option(metavar=_VALUES, help="Run a greedy study with this candidate. Repeat."),
     ] = None,
-    reference_speech: Annotated[
-        bool, typer.Option("--reference-speech", help="Take speech regions from the references.")
-    ] = False,
+    reference_count: ReferenceCount = False,
+    reference_speech: ReferenceSpeech = False,
     uem: Uem = None,
     collar: Collar = 0.0,
     skip_overlap: SkipOverlap = False,
@@ -86,6 +93,7 @@ def tune(
             protocol=Protocol(collar, skip_overlap),
             uem=uem,
             reference_speech=reference_speech,
+            reference_count=reference_count,
             counting=counting,
             journal=output.with_suffix(".trials.jsonl"),
             progress=progress,

@@ -44,6 +44,11 @@ class Recording:
                 _log.warning("%s", error)
         return self.reference.duration
 
+    @property
+    def speaker_count(self) -> int:
+        """The count to give a system as a hint: the reference's, and at least one."""
+        return max(len({turn.speaker for turn in self.reference if turn.duration > 0}), 1)
+
 
 @dataclass(frozen=True, eq=False)
 class Corpus:

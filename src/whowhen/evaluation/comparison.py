@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from whowhen import formats
-from whowhen.corpus import Corpus, CorpusLike, load_corpus
+from whowhen.corpus import Corpus, CorpusLike, Recording, load_corpus
 from whowhen.errors import InputError, UsageError, WhowhenError
 from whowhen.evaluation.metrics import STRICT, Protocol
 from whowhen.evaluation.scores import REPORT_VERSION, Scores, last_end, protocol_record, score_corpus
-from whowhen.evaluation.systems import System, parse_system
+from whowhen.evaluation.systems import HINTS, System, parse_system
 from whowhen.evaluation.tally import Difference, paired_difference
 from whowhen.formats import PathLike
-from whowhen.turns import Diarization
+from whowhen.turns import Diarization, Turn
 from whowhen.version import VERSION
 
 _log = logging.getLogger(__name__)
@@ -71,6 +71,8 @@ class Comparison:
     protocol: Protocol
     results: tuple[Result, ...]
     problems: tuple[str, ...]
+    reference_count: bool = False
+    reference_speech: bool = False
 
     def ranked(self) -> tuple[Result, ...]:
         """Return the results from the lowest DER to the highest."""
@@ -89,7 +91,8 @@ class Comparison:
             "version": REPORT_VERSION,
             "whowhen": VERSION,
             "machine": _machine(),
-            "protocol": protocol_record(self.protocol, self.corpus),
+            "protocol": protocol_record(self.protocol, self.corpus)
+            | {"reference_count": self.reference_count, "reference_speech": self.reference_speech},
             "systems": [result.as_dict() for result in self.results],
             "differences": [
                 {"better": better, "worse": worse} | difference.as_dict()
@@ -109,19 +112,24 @@ def compare(
     collar: float | None = None,
     skip_overlap: bool | None = None,
     uem: PathLike | None = None,
+    reference_count: bool = False,
+    reference_speech: bool = False,
 ) -> Comparison:
     """Run and score several systems on one corpus, as `whowhen compare` does.
 
     A system is a `System`, a text as on the command line, or the path of stored outputs, and a dict gives
     them names. They run one after another, so that each has the machine to itself. A recording on which one
     fails counts as missed. `keep` gets a new folder of RTTMs for each system that runs. `collar`,
-    `skip_overlap` and `uem` are as for `score_corpus`.
+    `skip_overlap` and `uem` are as for `score_corpus`. With `reference_count` and `reference_speech`, each
+    system that runs is told every recording's true number of speakers, and where anybody speaks.
     """
     protocol, named_systems = protocol.changed(collar, skip_overlap), _as_systems(systems)
     distinct_names = {_folder_name(system).casefold() for system in named_systems}
     if not named_systems or len(distinct_names) < len(named_systems):
         raise UsageError("give one or more systems with different names, as in NAME=SPEC")
     running = [system for system in named_systems if not isinstance(system.source, Path)]
+    hints = [hint for hint, asked in (("speakers", reference_count), ("speech", reference_speech)) if asked]
+    _check_hints(named_systems, hints)
     folders = {system.name: Path(keep, _folder_name(system)) for system in running} if keep else {}
     if taken := [folder for folder in folders.values() if folder.exists()]:
         raise UsageError(f"{taken[0]}: exists; keep the outputs somewhere else")
@@ -137,14 +145,34 @@ def compare(
     results, failures = [], []
     for system in named_systems:
         try:
-            results.append(_result(system, corpus, protocol, folders.get(system.name), step))
+            results.append(_result(system, corpus, protocol, hints, folders.get(system.name), step))
         except WhowhenError as error:
             if not results and system is named_systems[-1]:
                 raise
             failures.append(f"{system.name} is left out: {error}")
             _log.warning("%s", failures[-1])
     problems = dict.fromkeys(problem for result in results for problem in result.scores.problems)
-    return Comparison(corpus, protocol, tuple(results), (*failures, *problems))
+    return Comparison(
+        corpus, protocol, tuple(results), (*failures, *problems), reference_count, reference_speech
+    )
+
+
+def _check_hints(systems: Sequence[System], hints: Sequence[str]) -> None:
+    """A system that went without the others' hints would lose for no fault of its own."""
+    for system, hint in itertools.product(systems, hints):
+        if isinstance(system.source, Path):
+            _log.warning("%s: is stored, so %s does not reach it", system.name, HINTS[hint])
+        elif hint not in system.hints:
+            raise UsageError(
+                f"{system.name}: cannot take {HINTS[hint]}; our engines can, and a command with {{{hint}}}"
+            )
+
+
+def _hints_for(recording: Recording, hints: Sequence[str]) -> dict[str, Any]:
+    # Under one label, so that the regions tell nothing of who speaks.
+    regions = tuple(Turn(start, end, "speech") for start, end in recording.reference.speech().tolist())
+    known = {"speakers": recording.speaker_count, "speech": Diarization(regions, recording.name)}
+    return {hint: known[hint] for hint in hints}
 
 
 def _as_systems(systems: Sequence[System | PathLike] | Mapping[str, System | PathLike]) -> list[System]:
@@ -156,7 +184,12 @@ def _as_systems(systems: Sequence[System | PathLike] | Mapping[str, System | Pat
 
 
 def _result(
-    system: System, corpus: Corpus, protocol: Protocol, keep: Path | None, step: Callable[[str], None]
+    system: System,
+    corpus: Corpus,
+    protocol: Protocol,
+    hints: Sequence[str],
+    keep: Path | None,
+    step: Callable[[str], None],
 ) -> Result:
     if isinstance(system.source, Path):
         return Result(system, score_corpus(corpus, system.source, protocol))
@@ -167,9 +200,9 @@ def _result(
     wall_seconds, problems = {}, []
     for recording in corpus:
         step(f"{system.name}: {recording.name}")
-        started = time.perf_counter()
+        given, started = _hints_for(recording, hints), time.perf_counter()
         try:
-            outputs[recording.name] = run(recording)
+            outputs[recording.name] = run(recording, **given)
         except InputError as error:
             problems.append(f"{system.name}: {error}")
             _log.warning("%s", problems[-1])

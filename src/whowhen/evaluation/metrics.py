@@ -204,6 +204,9 @@ class Overlay:
             output_turns=int((_lengths(out.turns, labelled) > 0).sum()),
             speech=self._detection(at_least=1),
             overlap=self._detection(at_least=2),
+            output_seconds=float(scored @ out.speaker_count),
+            pure_seconds=float(self._cooccurrence.max(axis=0, initial=0).sum()),
+            covered_seconds=float(self._cooccurrence.max(axis=1, initial=0).sum()),
         )
 
     def _errors(self) -> dict[str, np.ndarray]:

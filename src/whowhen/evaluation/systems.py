@@ -23,14 +23,17 @@ from whowhen.corpus import Recording
 from whowhen.diarizer import ConfigLike, Diarizer, DiarizerKeywords
 from whowhen.errors import InputError, ModelError, UsageError
 from whowhen.evaluation.metrics import as_diarization
-from whowhen.formats import read, split_tiers
+from whowhen.formats import read, split_tiers, write
 from whowhen.formats.text import first_line
 from whowhen.models import store
-from whowhen.options import Options
+from whowhen.options import AssignKeywords, Options
 from whowhen.turns import Diarization
 
-Run = Callable[[Recording], Diarization]
-_PLACEHOLDER = re.compile(r"\{(audio|name|dir|rttm)\}")
+Run = Callable[..., Diarization]
+"""Takes a `Recording`, and as keywords any hints that were asked for."""
+HINTS = {"speakers": "--reference-count", "speech": "--reference-speech"}
+"""What a reference can tell a system, with the flag for it: the speaker count, and the speech regions."""
+_PLACEHOLDER = re.compile(r"\{(audio|name|dir|rttm|speakers|speech)\}")
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,8 @@ class System:
     """Stored outputs, or a function that loads the system and warms it up on a sample."""
     price_per_audio_hour: float | None = None
     price_per_machine_hour: float | None = None
+    hints: tuple[str, ...] = ()
+    """Which of the keywords `speakers` (a count) and `speech` (a `Diarization`) its runs can take."""
 
 
 def stored(name: str, path: str | os.PathLike[str]) -> System:
@@ -73,10 +78,21 @@ def engine(name: str, config: ConfigLike | None = None, **changes: Unpack[Diariz
         # Each request to Gemini is paid for.
         if options.engine != "gemini":
             _warm_up(lambda block: diarizer(block, sample_rate=RATE), sample, options.track)
-        return lambda recording: diarizer(str(recording.audio))
+
+        def run(
+            recording: Recording, speakers: int | None = None, speech: Diarization | None = None
+        ) -> Diarization:
+            return diarizer(str(recording.audio), speech=speech, **exact_count(speakers))
+
+        return run
 
     description = ", ".join([f"whowhen {options.engine}", *changed, f"threads={options.workers}"])
-    return System(name, description, load)
+    return System(name, description, load, hints=tuple(HINTS))
+
+
+def exact_count(speakers: int | None) -> AssignKeywords:
+    """Return the changes that put a known count in place of any other hint of it."""
+    return {"speakers": speakers, "min_speakers": None, "max_speakers": None} if speakers else {}
 
 
 def _warm_up(call: Callable[[np.ndarray], object], sample: Recording, track: int = 0) -> None:
@@ -96,7 +112,10 @@ def split_command(template: str, windows: bool) -> list[str]:
 
 
 def command(name: str, template: str, timeout: float | None = None) -> System:
-    """Any program. It gets `{audio}`, and writes RTTM to `{rttm}`, into the folder `{dir}`, or to stdout."""
+    """Any program. It gets `{audio}`, and writes RTTM to `{rttm}`, into the folder `{dir}`, or to stdout.
+
+    `{speakers}` takes the reference's speaker count, and `{speech}` an RTTM file of its speech regions.
+    """
     try:
         words = split_command(template, windows=os.name == "nt")
     except ValueError as error:
@@ -106,19 +125,33 @@ def command(name: str, template: str, timeout: float | None = None) -> System:
     if not shutil.which(words[0]):
         raise UsageError(f"{name}: no program is called {words[0]!r}")
 
-    def run(recording: Recording) -> Diarization:
-        return _run_program(words, Path(str(recording.audio)).absolute(), timeout)
+    wanted = tuple(hint for hint in HINTS if f"{{{hint}}}" in template)
+
+    def run(recording: Recording, **hints: Any) -> Diarization:
+        if lacking := [hint for hint in wanted if hint not in hints]:
+            raise UsageError(f"{{{lacking[0]}}} in a command needs {HINTS[lacking[0]]}")
+        return _run_program(words, Path(str(recording.audio)).absolute(), timeout, **hints)
 
     # Only the program is named: arguments can hold keys, and reports get passed around.
-    return System(name, f"the command {Path(words[0]).name}, started for each recording", lambda _: run)
+    description = f"the command {Path(words[0]).name}, started for each recording"
+    return System(name, description, lambda _: run, hints=wanted)
 
 
-def _run_program(words: list[str], audio: Path, timeout: float | None) -> Diarization:
+def _run_program(
+    words: list[str],
+    audio: Path,
+    timeout: float | None,
+    speakers: int | None = None,
+    speech: Diarization | None = None,
+) -> Diarization:
     """Fill in the placeholders of a command's words, run it, and read the RTTM that it wrote or printed."""
     with tempfile.TemporaryDirectory() as scratch:
         folder, printed, log = (Path(scratch, name) for name in ("out", "stdout.rttm", "stderr"))
         folder.mkdir()
         values = {"audio": audio, "name": audio.stem, "dir": folder, "rttm": folder / f"{audio.stem}.rttm"}
+        values |= {"speakers": speakers, "speech": (regions := Path(scratch, "speech.rttm"))}
+        if speech is not None:
+            write(replace(speech, name=audio.stem), regions)
         # Filled in after splitting, and with no shell, so that a file's name can never become a command.
         arguments = [_PLACEHOLDER.sub(lambda match: str(values[match[1]]), word) for word in words]
         try:
@@ -179,19 +212,19 @@ def pyannote(name: str, pipeline: str, device: str = "cpu") -> System:
         except Exception as error:
             raise ModelError(f"{pipeline}: cannot be loaded: {first_line(error)}") from error
 
-        def diarize(samples: np.ndarray, recording: Recording) -> Diarization:
-            waveform = torch.from_numpy(samples[None])
+        def diarize(samples: np.ndarray, recording: Recording, speakers: int | None = None) -> Diarization:
+            file = {"waveform": torch.from_numpy(samples[None]), "sample_rate": RATE, "uri": recording.name}
             try:
-                output = loaded({"waveform": waveform, "sample_rate": RATE, "uri": recording.name})
+                output = loaded(file, num_speakers=speakers) if speakers else loaded(file)
             except Exception as error:
                 raise InputError(f"{recording.audio}: {first_line(error)}") from error
             return replace(as_diarization(output), name=recording.name, duration=len(samples) / RATE)
 
         _warm_up(lambda block: diarize(block.mean(axis=0), sample), sample)
         # Decoded here, since pyannote's own decoder needs the system's FFmpeg.
-        return lambda recording: diarize(open_audio(str(recording.audio)).mono(), recording)
+        return lambda recording, **hints: diarize(open_audio(str(recording.audio)).mono(), recording, **hints)
 
-    return System(name, f"pyannote.audio {Path(pipeline).name} on {device}", load)
+    return System(name, f"pyannote.audio {Path(pipeline).name} on {device}", load, hints=("speakers",))
 
 
 def parse_system(text: str, threads: int | None = None, timeout: float | None = None) -> System:

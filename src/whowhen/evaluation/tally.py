@@ -69,6 +69,10 @@ class Tally(Additive):
     output_turns: int = 0
     speech: Detection = Detection()
     overlap: Detection = Detection()
+    output_seconds: float = 0.0
+    """The output's speaker time in the scored regions."""
+    pure_seconds: float = 0.0
+    covered_seconds: float = 0.0
 
     @property
     def error_seconds(self) -> float:
@@ -100,6 +104,16 @@ class Tally(Additive):
         """The Jaccard error rate, in which each reference speaker weighs the same."""
         return percent(self.jaccard_errors, self.reference_speakers)
 
+    @property
+    def purity(self) -> float | None:
+        """The share of each output speaker's time that is one reference speaker's. Merging lowers it."""
+        return percent(self.pure_seconds, self.output_seconds)
+
+    @property
+    def coverage(self) -> float | None:
+        """The share of each reference speaker's time that one output speaker has. Splitting lowers it."""
+        return percent(self.covered_seconds, self.scored_seconds)
+
     def as_dict(self) -> dict[str, Any]:
         """Return the rates and counts as the JSON report holds them."""
         parts = ("miss", "false_alarm", "confusion")
@@ -114,6 +128,8 @@ class Tally(Additive):
             "segments_per_turn": self.output_turns / self.reference_turns if self.reference_turns else None,
             "speech": self.speech.as_dict(),
             "overlap": self.overlap.as_dict(),
+            "purity": self.purity,
+            "coverage": self.coverage,
         }
 
 

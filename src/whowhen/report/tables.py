@@ -42,9 +42,11 @@ def protocol_sentence(protocol: Report) -> str:
     """State a report's protocol and reference in words."""
     seconds = protocol["collar_each_side"]
     collar = f"a collar of {seconds:g} s a side" if seconds else "no collar"
+    hints = {"reference_count": "Speaker counts", "reference_speech": "Speech regions"}
+    given = "".join(f" {what} came from the reference." for key, what in hints.items() if protocol.get(key))
     return (
         f"Protocol: {collar}, overlap {protocol['overlap']}, {protocol['region']}, optimal speaker mapping, "
-        f"pooled over seconds. Reference: {one_line(protocol['reference'])}."
+        f"pooled over seconds. Reference: {one_line(protocol['reference'])}.{given}"
     )
 
 
@@ -64,7 +66,7 @@ def score_text(report: Report) -> str:
             speakers, interval = f"{row['output_speakers']} of {row['reference_speakers']}", ""
         else:
             speakers, interval = f"{row['speaker_count_right']:.0f}% right", row["der_interval"]
-        figures = [row[key] for key in (*PARTS, "jer")]
+        figures = [row[key] for key in (*PARTS, "jer", "purity", "coverage")]
         counts = speakers, row["speaker_count_error"], row["segments_per_turn"]
         return [row["name"], *figures, *counts, interval]
 
@@ -73,7 +75,8 @@ def score_text(report: Report) -> str:
         return [row["name"], kind, *rates, *row[kind]["seconds"].values()]
 
     files, domains, total = _levels(report).values()
-    error_headings = ["%", *PARTS.values(), "JER", "speakers", "off by", "seg/turn", "DER interval"]
+    error_headings = ["%", *PARTS.values(), "JER", "purity", "coverage"]
+    error_headings += ["speakers", "off by", "seg/turn", "DER interval"]
     detection_headings = ["%", "detecting", "precision", "recall", "F1", "accuracy"]
     detection_headings += ["found s", "false s", "missed s", "neither s"]
     detections = ([detection(row, kind) for row in (*domains, *total)] for kind in ("speech", "overlap"))
@@ -149,12 +152,12 @@ def comparison_text(report: Report) -> str:
     errors, speeds = [], []
     for system in systems:
         name, total = system["name"], system["total"]
-        errors.append([name, *(total[key] for key in (*PARTS, "jer", "der_interval"))])
+        errors.append([name, *(total[key] for key in (*PARTS, "jer", "purity", "coverage", "der_interval"))])
         counts = (total[key] for key in ("speaker_count_right", "speaker_count_error", "segments_per_turn"))
         timing = total["load_seconds"], total["wall_seconds"], multiple(total["real_time_multiple"])
         speeds.append([name, *counts, *timing, price(total["cost"])])
     speed_headings = ["", "count right %", "off by", "seg/turn", "load s", "wall s", "real time", "cost"]
-    tables = [text_table(["%", *PARTS.values(), "JER", "DER interval"], errors)]
+    tables = [text_table(["%", *PARTS.values(), "JER", "purity", "coverage", "DER interval"], errors)]
     tables.append(text_table(speed_headings, speeds))
     if domains := systems[0]["domains"]:
         rows = [

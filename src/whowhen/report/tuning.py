@@ -16,12 +16,11 @@ def tuning_text(report: Report, best: int | None = None) -> str:
     """With `best`, only that many trials are listed, from the lowest DER up."""
     before, after = report["before"], report["after"]
     summary = [["before", *_rates(before).values()], ["after", *_rates(after).values()]]
-    speech = " Speech regions came from the reference." if report["protocol"]["reference_speech"] else ""
     parts = [
         *(_study_tables(report) if "steps" in report else _trial_tables(report["trials"], best)),
         text_table(["DER %", *_rates(before)], summary),
         f"Chosen: {_settings(report['chosen']) or 'no change'}\n{report['verdict']}",
-        protocol_sentence(report["protocol"]) + speech,
+        protocol_sentence(report["protocol"]),
     ]
     return "\n\n".join(parts)
 

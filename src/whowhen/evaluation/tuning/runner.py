@@ -21,10 +21,11 @@ from whowhen.engines.neural.fitting import Example, fit_counting_model
 from whowhen.engines.neural.pipeline import NeuralAnalysis, Pipeline
 from whowhen.errors import InputError
 from whowhen.evaluation.metrics import Protocol, score
+from whowhen.evaluation.systems import exact_count
 from whowhen.evaluation.tally import Detection, Tally
 from whowhen.files import write_atomically
 from whowhen.intervals import covered
-from whowhen.options import Options
+from whowhen.options import AssignKeywords, Options
 from whowhen.threads import one_blas_thread
 from whowhen.turns import Diarization
 from whowhen.version import VERSION
@@ -74,8 +75,8 @@ class Journal:
         else:
             detections = {kind: Detection(**entry["tally"][kind]) for kind in ("speech", "overlap")}
             tally = Tally(**entry["tally"] | detections)
-            *numbers, speech, overlap = astuple(tally)
-            if all(abs(number) < _MOST_SECONDS for number in (*numbers, *speech, *overlap)):
+            fields = (field if isinstance(field, tuple) else (field,) for field in astuple(tally))
+            if all(abs(number) < _MOST_SECONDS for field in fields for number in field):
                 self.tallies[entry["key"]] = tally
 
     def _add(self, entry: dict[str, Any]) -> None:
@@ -93,9 +94,15 @@ class Runner:
     """Analyses a recording once for each setting of the costly options, and scores each trial once."""
 
     def __init__(
-        self, protocol: Protocol, reference_speech: bool, journal: Journal, progress: Callable[[str], object]
+        self,
+        protocol: Protocol,
+        reference_speech: bool,
+        journal: Journal,
+        progress: Callable[[str], object],
+        reference_count: bool = False,
     ) -> None:
         self._protocol, self._reference_speech = protocol, reference_speech
+        self._reference_count = reference_count
         self._journal, self._progress = journal, progress
         self._identity = cache(_identity)
         self._diarizers = lru_cache(_ANALYSES_KEPT)(lambda costly: Diarizer(**dict(costly)))
@@ -112,7 +119,9 @@ class Runner:
     def tallies(self, corpus: Corpus, options: Options) -> list[Tally]:
         diarizer, known = self.diarizer(options), self._journal.tallies
         setting = VERSION, options.for_record(), dict(diarizer.models), self._protocol, self._reference_speech
-        keys = {recording: _digest(setting, self._identity(recording)) for recording in corpus}
+        # A key without the count stays as journals on disk have it.
+        given = ["reference count"] if self._reference_count else []
+        keys = {recording: _digest(setting, self._identity(recording), *given) for recording in corpus}
         pending = [recording for recording in corpus if keys[recording] not in known]
         analyses = {recording: self._analysis(recording, options) for recording in pending}
         # Recordings share the threads out between them.
@@ -120,7 +129,8 @@ class Runner:
 
         def tally(recording: Recording) -> Tally:
             analysis = analyses[recording]
-            output = diarizer.assign(analysis, **values) if analysis else Diarization()
+            changes: dict[str, Any] = {**values, **self._count_of(recording)}
+            output = diarizer.assign(analysis, **changes) if analysis else Diarization()
             return score(recording.reference, output, self._protocol, recording.uem, output.duration)
 
         pool, unreadable = ThreadPoolExecutor(options.workers), {}
@@ -164,6 +174,9 @@ class Runner:
         write_atomically(path, json.dumps(model.as_record()) + "\n")
         return changes | {"neural.counting": str(path)}
 
+    def _count_of(self, recording: Recording) -> AssignKeywords:
+        return exact_count(recording.speaker_count if self._reference_count else None)
+
     def _analysis(self, recording: Recording, options: Options) -> Analysis | None:
         analyses = self._analyses(tuple(o for o in options.costly().items() if o[0] not in _AFTER_ANALYSIS))
         if recording not in analyses:
@@ -174,7 +187,7 @@ class Runner:
         self._progress(f"analysing {recording.name}")
         speech = recording.reference if self._reference_speech else None
         try:
-            return diarizer.analyse(str(recording.audio), speech=speech)
+            return diarizer.analyse(str(recording.audio), speech=speech, **self._count_of(recording))
         except InputError as error:
             if str(error) not in self.problems:
                 self.problems.append(str(error))

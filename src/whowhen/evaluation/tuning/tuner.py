@@ -123,7 +123,8 @@ class Tuner:
     """Scores changes to the options in `config`. A condition's changes come first, and a trial's on top.
 
     `held_out` is a corpus that only checks the best trial, or the share of `development` to set aside.
-    `uem` limits every corpus to its regions.
+    `uem` limits every corpus to its regions. `reference_speech` and `reference_count` give the engine each
+    recording's true speech regions and number of speakers.
     `counting` is a JSON file for a refitted counting model, written only if held-out data improves with it.
     `journal` is a file that lets a later run resume. `progress` gets the share done and a caption.
     """
@@ -138,13 +139,15 @@ class Tuner:
         protocol: Protocol = STRICT,
         uem: str | os.PathLike[str] | None = None,
         reference_speech: bool = False,
+        reference_count: bool = False,
         counting: str | os.PathLike[str] | None = None,
         journal: str | os.PathLike[str] | None = None,
         progress: Callable[[float, str], object] | None = None,
     ) -> None:
         self.options = Diarizer(config).options
         self.journal = Journal(Path(journal) if journal else None)
-        self._counting = Path(counting) if counting else None
+        # With the count given, the counting model has nothing to decide.
+        self._counting = Path(counting) if counting and not reference_count else None
         self._conditions = tuple(conditions) or (Condition("DER"),)
         if len({condition.name for condition in self._conditions}) < len(self._conditions):
             raise UsageError("two conditions have the same name")
@@ -155,9 +158,10 @@ class Tuner:
         ]
         if len({kept_out is None for _, kept_out in self._sets}) > 1:
             raise UsageError("either every condition needs held-out data, or none")
-        self._protocol, self._reference_speech = protocol, reference_speech
+        self._protocol = protocol
+        self._hints = {"reference_speech": reference_speech, "reference_count": reference_count}
         self._progress, self._share = progress or (lambda share, caption: None), 0.0
-        self._runner = Runner(protocol, reference_speech, self.journal, self._show)
+        self._runner = Runner(protocol, reference_speech, self.journal, self._show, reference_count)
 
     def check(self, changes: Changes) -> dict[str, Any]:
         """The changes with each value in its option's own type. Wrong ones raise before any work."""
@@ -188,7 +192,7 @@ class Tuner:
             tuple(dict.fromkeys(recording for corpus in corpora for recording in corpus)),
             "; ".join(dict.fromkeys(corpus.source for corpus in corpora)),
         )
-        protocol = protocol_record(self._protocol, everything) | {"reference_speech": self._reference_speech}
+        protocol = protocol_record(self._protocol, everything) | self._hints
         problems = (*dict.fromkeys(p for corpus in corpora for p in corpus.problems), *self._runner.problems)
         difference = paired_difference(new, old) if new else None
         kept_out = tuple(dict.fromkeys(r.name for _, corpus in self._sets for r in corpus or ()))
