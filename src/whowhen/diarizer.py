@@ -158,7 +158,7 @@ class Diarizer:
         changed = self.cheaply_changed(options)
         opened = open_audio(audio, sample_rate, self.options.track)
         regions = speech_regions(speech, opened)
-        source = Path(audio) if isinstance(audio, str | os.PathLike) and Path(audio).is_file() else opened
+        source = _source(audio, opened)
         self.prepare([source])
         voices, library = (self.known, self.library) if known is None else (self.enrol(known), None)
         # A service gets the hints with the audio, so new ones need a new request.
@@ -213,11 +213,23 @@ class Diarizer:
         return self._linker.link(partial(self._anonymous, analysis, options), source, settings, options)
 
     def named(self, result: Diarization, audio: AudioLike, sample_rate: int | None = None) -> Diarization:
-        """Name the SPEAKER_nn of a result that came from a file, such as a correction. Its turns stay."""
-        if not self.knows_voices or not any(map(ANONYMOUS.fullmatch, result.speakers)):
+        """Name the SPEAKER_nn of a result that came from a file, such as a correction. Its turns stay.
+
+        A diarizer that links also gives its library the names in the result.
+        """
+        if library := self.library:
+            opened = open_audio(audio, sample_rate, self.options.track)
+            source = _source(audio, opened)
+            if not library.latest(source):
+                self(source)
+            number = library.latest(source)
+            assert number is not None
+            library.take_names(number, result, opened.origin)
+            result = result.renamed(library.names_by_first_label())
+            return with_names_from(result, library.result(number), library.known().names)
+        if self.known is None or not any(map(ANONYMOUS.fullmatch, result.speakers)):
             return result
-        ours, voices = self(audio, sample_rate=sample_rate), self._voices()
-        return with_names_from(result, ours, voices.names if voices else ())
+        return with_names_from(result, self(audio, sample_rate=sample_rate), self.known.names)
 
     def _voices(self) -> KnownVoices | None:
         return self.library.known() if self.library else self.known
@@ -334,6 +346,11 @@ def shaped(result: Diarization, options: Options) -> Diarization:
     if options.min_turn:
         result = result.without_turns_under(options.min_turn)
     return result
+
+
+def _source(audio: AudioLike, opened: Audio) -> Audio | Path:
+    """A library knows an episode by its file, if it has one."""
+    return Path(audio) if isinstance(audio, str | os.PathLike) and Path(audio).is_file() else opened
 
 
 def _rising_share(progress: OnProgress | None, expected_duration: float | None) -> Callable[[float], None]:

@@ -8,15 +8,20 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import whowhen
+from whowhen.algorithms.clustering import l2_normalise
 from whowhen.batch import rename_voices, renaming
 from whowhen.errors import InputError, UsageError
 from whowhen.voices.database import transaction
+from whowhen.voices.episodes import AppearanceTable
 from whowhen.voices.library import Library
+from whowhen.voices.voiceprints import Voiceprints
 
 CASTS = {"1": ["john", "kristin"], "2": ["norman", "john"], "3": ["kristin", "norman"]}
 
@@ -138,8 +143,8 @@ def test_a_recording_in_the_library_a_later_version_and_damage_are_refused(cli, 
     assert cli("diarize", "people/Kristin.wav", "--known", "people", "--link").returncode == 2
     assert contents("people") == before
     with closing(sqlite3.connect("people/voiceprints.sqlite")) as database:
-        database.execute("PRAGMA user_version = 3")
-    with pytest.raises(InputError, match="has version 3"):
+        database.execute("PRAGMA user_version = 4")
+    with pytest.raises(InputError, match="has version 4"):
         Library("people")
     Path("people/voiceprints.sqlite").write_text("damaged " * 100)
     with pytest.raises(InputError, match="cannot be used as a speaker library"):
@@ -267,6 +272,100 @@ def test_voiceprints_and_their_journal_are_private_and_a_rename_keeps_modes(link
         path.chmod(0o640)
     rename_voices("people", {"VOICE_002": "Joachim"})
     assert all("Joachim" in path.read_text() and path.stat().st_mode & 0o777 == 0o640 for path in paths)
+
+
+def edit(path, names, saved_as=None):
+    whowhen.write(whowhen.read(path).renamed(names), saved_as or path)
+    return Path(saved_as or path).read_bytes()
+
+
+def test_a_name_in_a_result_reaches_the_library_and_every_other_file(cli, labels, no_network):
+    edited = edit("out/1.json", {"VOICE_002": "=Jo <b>"})
+    command = (
+        "diarize",
+        "in",
+        "-o",
+        "out",
+        "--known",
+        "people",
+        "--link",
+        "--format",
+        "json,vtt",
+        "--plot=svg",
+    )
+    done = cli(*command)
+    assert done.returncode == 0 and "'VOICE_002' is now called '=Jo <b>'" in done.stderr
+    assert "edited" not in done.stderr and Path("out/1.json").read_bytes() == edited
+    assert "=Jo <b>" in whowhen.read("out/2.json").speakers and "=Jo &lt;b" in Path("out/1.vtt").read_text()
+    assert [recording for name, recording in table() if name == "'=Jo <b>"] == ["1", "2"]
+    assert cli(*command).stderr.count("\n") == 1
+
+
+def test_a_name_counts_once_and_is_found_in_an_episode_that_the_run_leaves_out(labels, no_network):
+    edit("out/1.json", {"VOICE_002": "Jo"}, "in/1.json")
+    link("in/3.wav")
+    assert ("Jo", "2") in table()
+    renaming.undo_rename("people")
+    edit("in/1.json", {})
+    link()
+    assert ("VOICE_002", "2") in table()
+    for old, new in [("Jo", "John"), ("John", "Jo")]:
+        edit("in/1.json", {old: new})
+        link()
+        assert (new, "2") in table()
+
+
+def test_an_edited_file_from_before_a_rename_does_not_undo_it(labels, no_network):
+    rename_voices("people", {"VOICE_002": "Jo"})
+    Path("out/2.json").write_text(Path("out/2.json").read_text() + "\n")
+    rename_voices("people", {"Jo": "John", "VOICE_003": "Norman"})
+    before = table()
+    assert all(outcome.ok for outcome in link()) and table() == before
+
+
+def test_correcting_a_misrecognised_speaker_changes_that_episode_alone(labels, caplog, no_network):
+    edit("out/3.json", {"Kristin": "Carla"})
+    link()
+    assert [row for row in table() if row[0] in ("Carla", "Kristin")] == [("Carla", "3"), ("Kristin", "1")]
+    assert "in this episode alone" in caplog.text and "Carla" in Path("out/3.vtt").read_text()
+    assert "Carla" in voiceprints()
+    edit("out/3.json", {"Carla": "VOICE_002"})
+    link()
+    assert ("VOICE_002", "3") in table() and "Carla" not in voiceprints()
+
+
+def test_names_given_before_the_first_link_and_in_python_arrive(labels, episode):
+    episode(["ljspeech", "john"], Path("in/4.wav"))
+    whowhen.diarize_files("in/4.wav", "out", formats=["json"])
+    first, second = whowhen.read("out/4.json").speakers
+    edited = edit("out/4.json", {first: "Ana", second: "Speaker 2"})
+    assert link("in/4.wav")[0].ok and Path("out/4.json").read_bytes() == edited
+    assert ("Ana", "4") in table() and ("Speaker 2", "4") not in table()
+    diarizer, earlier = whowhen.Diarizer(known="people", link=True), whowhen.read("out/2.json")
+    diarizer.named(whowhen.read("out/3.json").renamed({"VOICE_003": "Norman"}), "in/3.wav")
+    assert "Norman" in diarizer.named(earlier, "in/2.wav").speakers
+
+
+def test_a_damaged_correction_stops_nothing_and_stays(labels, caplog, no_network):
+    Path("out/1.json").write_text(damaged := Path("out/1.json").read_text()[:200])
+    assert all(outcome.ok for outcome in link()) and Path("out/1.json").read_text() == damaged
+    assert "do not reach the library" in caplog.text
+
+
+def test_a_new_episode_reads_no_other_and_leaves_what_a_fresh_run_would_find(labels, monkeypatch):
+    library, result = whowhen.Diarizer(known="people", link=True).library, Library("people").result(2)
+    library.known()
+    with monkeypatch.context() as patch:
+        patch.setattr(Voiceprints, "_counting", pytest.fail)
+        patch.setattr(AppearanceTable, "__init__", pytest.fail)
+        stranger = np.resize([1, -1], len(result.voices["VOICE_003"])).astype("f4")
+        result = replace(result, voices=result.voices | {"VOICE_003": l2_normalise(stranger)})
+        library.link(result.numbered(), Path(shutil.copy("in/2.wav", "in/4.wav")), "settings")
+        held = {voiceprint.name: voiceprint.embedding.tolist() for voiceprint in library.known().prints}
+    assert table() == [row[:2] for row in library.appearances()] and ("VOICE_004", "4") in table()
+    assert held == voiceprints()
+    rename_voices("people", {"VOICE_004": "Linda"})
+    assert "Linda" in library.known().names
 
 
 def test_missing_files_come_from_the_library(labels, no_network):

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import whowhen
+from whowhen.batch.renaming import update_linked_files
 from whowhen.voices import database
 from whowhen.voices.enrolment import Enroller
 from whowhen.voices.library import Library
@@ -48,9 +49,22 @@ def test_version_1_opens_whole_and_can_be_renamed_without_a_model():
     before = texts()
     assert stored("PRAGMA user_version") == [(1,)]
     Library("people")
-    assert stored("PRAGMA user_version") == [(2,)] and texts() == before
+    assert stored("PRAGMA user_version") == [(3,)] and texts() == before
     whowhen.rename_voices("people", {"John": "Jonas"})
     assert texts() == {path: text.replace("John", "Jonas") for path, text in before.items()}
+
+
+def test_version_2_opens_whole_and_keeps_its_renames():
+    """In this one, John was renamed Johnny and back."""
+    shutil.copy(Path(__file__).parent / "version-2.sqlite", "people/voiceprints.sqlite")
+    before, embeddings = texts(), stored("SELECT * FROM embeddings")
+    assert stored("PRAGMA user_version") == [(2,)]
+    Path("out/1.rttm").write_text(edited := before[Path("out/1.rttm")].replace("John", "Johnny"))
+    update_linked_files(Library("people"))
+    assert texts() == before | {Path("out/1.rttm"): edited}
+    assert stored("PRAGMA user_version") == [(3,)] and stored("SELECT * FROM embeddings") == embeddings
+    whowhen.undo_rename("people")
+    assert "Johnny" in {row.speaker for row in Library("people").appearances()}
 
 
 def test_the_old_models_voiceprints_are_kept():

@@ -3,15 +3,20 @@
 import logging
 import os
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from whowhen.batch.given_names import collect_names
 from whowhen.batch.outputs import Draw, content_of
 from whowhen.batch.record import entry_of, is_as_written, write_recorded
 from whowhen.batch.runner import Outcome
 from whowhen.errors import WhowhenError
-from whowhen.formats.text import read_bytes
+from whowhen.formats import read
+from whowhen.formats.text import read_bytes, token
 from whowhen.report.plot import render_plot
 from whowhen.turns import Diarization
+from whowhen.voices.matching import ANONYMOUS
 
 if TYPE_CHECKING:
     from whowhen.voices.library import Library, Output
@@ -43,9 +48,16 @@ def _rename(folder: str | os.PathLike[str], names: Mapping[str, str] | None, dra
         return _update_files(library, draw)
 
 
-def update_linked_files(library: "Library | None", draw: Draw = render_plot) -> None:
-    """Rewrite the files of earlier recordings, in which a new clip may have named somebody."""
-    for outcome in _update_files(library, draw) if library else ():
+def update_linked_files(library: "Library | None", draw: Draw = render_plot, collect: bool = True) -> None:
+    """Rewrite the files of earlier recordings, in which a new clip or a correction may have named somebody.
+
+    To `collect` the corrections' names takes a look at every episode's files, and once a run is enough.
+    """
+    if library is None:
+        return
+    if collect:
+        collect_names(library)
+    for outcome in _update_files(library, draw):
         if outcome.error:
             _log.warning("%s", outcome.error)
 
@@ -76,6 +88,8 @@ def _updated(output: "Output", result: Diarization, draw: Draw) -> Outcome | Non
         # Another run has put something else there.
         return None
     if not is_as_written(path):
+        if _has_names_of(path, result):
+            return None
         cause = "was edited since whowhen wrote it, so it keeps its old names"
         return Outcome(str(path), error=f"{path}: {cause}")
     content = content_of(result, output.format, output.voices, draw)
@@ -83,3 +97,11 @@ def _updated(output: "Output", result: Diarization, draw: Draw) -> Outcome | Non
         return None
     write_recorded(path, content, entry)
     return Outcome(str(path), (path,))
+
+
+def _has_names_of(path: Path, result: Diarization) -> bool:
+    """Whether an edited file needs no renaming, as when it is where the names came from."""
+    with suppress(WhowhenError):
+        labels = set(map(token, read(path, result.name).speakers))
+        return all(token(name) in labels for name in result.speakers if not ANONYMOUS.fullmatch(name))
+    return False

@@ -14,7 +14,7 @@ from whowhen.files import PRIVATE
 from whowhen.turns import ModelId
 from whowhen.voices.episodes import store_appearances, unpack_result
 
-LIBRARY_VERSION = 2
+LIBRARY_VERSION = 3
 _BUSY_SECONDS = 60
 # Paths lead from the library's folder, and are bytes since a file's name need not be text.
 _TABLES = {
@@ -45,6 +45,23 @@ _TABLES = {
     # `state` is 'renaming' or 'undoing' until the files have followed. Then it is 'done', or is deleted.
     "renames": "id INTEGER PRIMARY KEY, request TEXT, earlier_names TEXT, state TEXT",
 }
+# What version 3 adds to those tables.
+_VERSION_3 = (
+    # Each change draws a new `stamp`, by which a run knows whether what it holds in memory is still true.
+    "ALTER TABLE about ADD stamp BLOB",
+    # The episode whose correction gave the name.
+    "ALTER TABLE people ADD named_in INTEGER",
+    # A checksum of the sizes and times of the files that may hold a correction, when they were last read.
+    "ALTER TABLE episodes ADD files TEXT",
+    # A JSON object with the label that each speaker had in the correction that was last read.
+    "ALTER TABLE results ADD given TEXT",
+    # A file that somebody edited goes on showing these.
+    "CREATE TABLE past_names (person INTEGER, name TEXT, PRIMARY KEY (person, name))",
+    "CREATE TRIGGER keep_past_name AFTER UPDATE OF name, clips ON people"
+    " WHEN coalesce(old.name, old.clips) NOT NULL"
+    " BEGIN INSERT OR IGNORE INTO past_names VALUES (old.id, coalesce(old.name, old.clips)); END",
+    "CREATE INDEX episodes_by_audio ON episodes (audio)",
+)
 
 
 @contextmanager
@@ -96,8 +113,9 @@ def _prepare(database: Connection, path: Path, create: bool) -> None:
         database.execute("INSERT INTO about VALUES (?, NULL)", (os.urandom(16).hex(),))
     elif version == 1:
         _migrate_version_1(database, path)
-    else:
+    elif version != 2:
         raise InputError(f"{path}: has version {version}, and this whowhen reads 1 to {LIBRARY_VERSION}")
+    _migrate_version_2(database)
     database.execute(f"PRAGMA user_version = {LIBRARY_VERSION}")
 
 
@@ -105,6 +123,15 @@ def _create_missing_tables(database: Connection) -> None:
     for table, columns in _TABLES.items():
         database.execute(f"CREATE TABLE IF NOT EXISTS {table} ({columns})")
     database.execute("CREATE INDEX appearances_by_episode ON appearances (episode)")
+
+
+def _migrate_version_2(database: Connection) -> None:
+    for statement in _VERSION_3:
+        database.execute(statement)
+    past_names = database.execute("SELECT id, clips FROM people WHERE name NOT NULL").fetchall()
+    for (earlier_names,) in database.execute("SELECT earlier_names FROM renames").fetchall():
+        past_names += json.loads(earlier_names)
+    database.executemany("INSERT OR IGNORE INTO past_names SELECT ?1, ?2 WHERE ?2 NOT NULL", past_names)
 
 
 def _migrate_version_1(database: Connection, path: Path) -> None:

@@ -49,10 +49,8 @@ _MOST_COMPARED = 200
 _TURN_FILE = re.compile(r"\d+_(.+)_[\d.]+s")
 _NO_EMBEDDINGS = "makes no speaker embeddings, so it cannot recognise known voices; use --engine neural"
 _log = logging.getLogger(__name__)
-_FFT_SIZE = 512
-# In Hz: a band that a telephone line passes, and one that it does not.
-_PASSED, _STOPPED = (2000, 3300), (4600, 6500)
-_LEAST_DROP_DB = 40
+# Real wideband recordings have a `narrowband` score under 0.5, and telephone lines about 0.7 or more.
+_TELEPHONE_SCORE = 0.6
 _BANDWIDTH_SECONDS = 60
 
 
@@ -287,12 +285,10 @@ def opening(audio: Audio, seconds: int) -> np.ndarray:
 
 def is_narrowband(samples: np.ndarray) -> bool:
     """Whether (n,) samples at 16 kHz hold next to nothing above 4 kHz, as on a telephone line."""
-    frames = samples[: len(samples) - len(samples) % _FFT_SIZE].reshape(-1, _FFT_SIZE)
-    power = np.square(np.abs(np.fft.rfft(frames * np.hanning(_FFT_SIZE)))).sum(axis=0)
-    passed, stopped = (
-        power[low * _FFT_SIZE // RATE : high * _FFT_SIZE // RATE].mean() for low, high in (_PASSED, _STOPPED)
-    )
-    return bool(stopped < passed * 10 ** (-_LEAST_DROP_DB / 10))
+    from whowhen.engines.neural.embedding import fbank, narrowband
+
+    first = samples[: _BANDWIDTH_SECONDS * RATE]
+    return len(first) >= LEAST_SECONDS * RATE and narrowband(fbank(first)) > _TELEPHONE_SCORE
 
 
 def opens_narrowband(source: Audio | Path, track: int) -> bool:

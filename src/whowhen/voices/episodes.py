@@ -23,11 +23,12 @@ from whowhen.formats.csv import table
 from whowhen.intervals import intersection, union
 from whowhen.turns import Diarization
 from whowhen.voices.matching import pooled, voiceprints_of
-from whowhen.voices.people import names_in
+from whowhen.voices.people import first_label
 
 CSV_NAME = "appearances.csv"
 # A speaker who has this share of the speech of each of two people is a mixture of them.
 _MIXED_SHARE = 0.2
+_CURRENT, _REPLACED = "NOT replaced", "replaced AND people.name NOT NULL"
 _log = logging.getLogger(__name__)
 
 
@@ -146,32 +147,55 @@ def mark_if_replaced(database: Connection, number: int) -> None:
 
 def appearances_in(database: Connection) -> list[Appearance]:
     """By name, and then in the order of linking. A replaced episode lists only those whom no other does."""
-    names = names_in(database)
+    by_name = _appearances(database, _REPLACED) | _appearances(database, _CURRENT)
+    return [appearance for name in sorted(by_name) for appearance in by_name[name]]
+
+
+def _appearances(database: Connection, condition: str, *values: object) -> dict[str, list[Appearance]]:
     rows = database.execute(
-        "SELECT person, episode, replaced, episodes.name, seconds, turns, longest_turn, path"
+        "SELECT person, coalesce(people.name, clips), episode, episodes.name, seconds, turns, longest_turn,"
+        " CASE WHEN NOT replaced THEN path END"
         " FROM appearances JOIN episodes ON episode = episodes.id JOIN people ON person = people.id"
-        " WHERE appearances.result = episodes.result AND (NOT replaced OR people.name IS NOT NULL)"
-        " ORDER BY seconds DESC"
-    ).fetchall()
-    listed = {names[person] for person, _, replaced, *_ in rows if not replaced}
+        f" WHERE appearances.result = episodes.result AND {condition} ORDER BY episode, seconds DESC",
+        values,
+    )
     # A rename can make two of an episode's people one.
     parts = defaultdict(list)
-    for person, episode, replaced, *details, path in rows:
-        if not (replaced and names[person] in listed):
-            parts[names[person], episode].append((*details, "" if replaced else os.fsdecode(path or b"")))
-    appearances = []
-    for name, episode in sorted(parts):
-        recordings, seconds, turns, starts, paths = zip(*parts[name, episode], strict=True)
-        appearances.append(
-            Appearance(name, recordings[0], round(sum(seconds), 2), sum(turns), starts[0], paths[0])
+    for person, name, episode, *details in rows:
+        parts[name or first_label(person), episode].append(details)
+    by_name = defaultdict(list)
+    for (name, _), details in parts.items():
+        recordings, seconds, turns, starts, paths = zip(*details, strict=True)
+        audio = os.fsdecode(paths[0] or b"")
+        by_name[name].append(
+            Appearance(name, recordings[0], round(sum(seconds), 2), sum(turns), starts[0], audio)
         )
-    return appearances
+    return by_name
 
 
-def write_table(database: Connection, folder: Path) -> None:
+class AppearanceTable:
+    """`appearances_in` as CSV. It keeps each person's lines, so that a new episode costs only its own."""
+
+    def __init__(self, database: Connection) -> None:
+        self._replaced, self._current = (
+            {name: table(rows) for name, rows in _appearances(database, condition).items()}
+            for condition in (_REPLACED, _CURRENT)
+        )
+
+    def add(self, database: Connection, episode: int) -> None:
+        for name, rows in _appearances(database, "episode = ?", episode).items():
+            self._current[name] = self._current.get(name, "") + table(rows)
+
+    def content(self) -> bytes:
+        lines = self._replaced | self._current
+        return "".join([table([Appearance._fields]), *map(lines.__getitem__, sorted(lines))]).encode(
+            errors="replace"
+        )
+
+
+def write_table(database: Connection, folder: Path, content: bytes) -> None:
     """Bring the CSV up to date. One that somebody else wrote or edited is moved aside."""
     path = folder / CSV_NAME
-    content = table([Appearance._fields, *appearances_in(database)]).encode(errors="replace")
     (written,) = database.execute("SELECT csv_sha256 FROM about").fetchone()
     checksum, found = hashlib.sha256(content).hexdigest(), checksum_of(path)
     if found != checksum:

@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from sqlite3 import Connection
 from typing import NamedTuple
@@ -19,10 +19,18 @@ from whowhen.turns import Diarization
 from whowhen.voices import episodes
 from whowhen.voices.database import transaction
 from whowhen.voices.enrolment import VOICEPRINTS, Enroller
-from whowhen.voices.episodes import Appearance
+from whowhen.voices.episodes import Appearance, AppearanceTable
+from whowhen.voices.given_names import take_names
 from whowhen.voices.matching import KnownVoices, voiceprints_of, with_names
-from whowhen.voices.people import add_person, finish_renames, names_in, rename_people, undo_rename
-from whowhen.voices.voiceprints import Voiceprints
+from whowhen.voices.people import (
+    add_person,
+    finish_renames,
+    first_label,
+    names_in,
+    rename_people,
+    undo_rename,
+)
+from whowhen.voices.voiceprints import Roster, Voiceprints
 
 # A stranger joins with this much speech. One who nearly matched may be a known person on a bad day, who
 # would have two labels from then on, and so needs more.
@@ -40,6 +48,30 @@ class Output(NamedTuple):
     settings: str
 
 
+class Episode(NamedTuple):
+    """Where to look for an episode's correction."""
+
+    result: int
+    name: str
+    audio: str
+    folders: list[str]
+    """Those of its outputs and of its audio, as ways from the library's folder."""
+    files: str | None
+    """What `note_files` was last told."""
+
+
+@dataclass
+class _Held:
+    """What is kept from one transaction to the next, since it takes every episode to work out."""
+
+    stamp: bytes | None = None
+    names: dict[int, str] | None = None
+    roster: Roster | None = None
+    known: KnownVoices | None = None
+    table: AppearanceTable | None = None
+    files_current: bool = False
+
+
 def known_in(folder: Path, enroller: Enroller) -> KnownVoices:
     """A library's voices, with its clips as they are now.
 
@@ -53,7 +85,7 @@ def known_in(folder: Path, enroller: Enroller) -> KnownVoices:
                 _embed(voiceprints, appearances, file)
             voiceprints.follow_clips(folder)
             voiceprints.warn_of_unrecognisable(folder)
-            return enroller.known(list(voiceprints.by_person().values()))
+            return enroller.known(list(voiceprints.roster().prints.values()))
     return Library(folder, enroller).known()
 
 
@@ -65,6 +97,7 @@ class Library:
 
     def __init__(self, folder: str | os.PathLike[str], enroller: Enroller | None = None) -> None:
         self.folder, self._enroller = Path(folder), enroller
+        self._held = _Held()
         self._lock = FileLock(self.folder / ".whowhen" / "library.lock")
         if enroller is None and not os.path.exists(self.folder / VOICEPRINTS):
             raise UsageError(f"{folder}: is no speaker library yet; --link makes it one")
@@ -87,7 +120,7 @@ class Library:
 
     def known(self) -> KnownVoices:
         with self._open() as database:
-            return self._needed_enroller().known(list(self._voiceprints(database).by_person().values()))
+            return self._known(database)
 
     def appearances(self) -> list[Appearance]:
         with self._open() as database:
@@ -128,17 +161,19 @@ class Library:
         narrowband: bool = False,
     ) -> int:
         """Add an anonymous result, which takes over from any earlier one of that recording."""
-        with self._open() as database:
+        with self._open(updates_held=True) as database:
             voiceprints = self._voiceprints(database)
-            episode = episodes.find_episode(database, self.folder, source)
-            if episode is None:
-                episode = episodes.add_episode(database, self.folder, source)
-            elif missing := voiceprints.missing(episode).get(episode):
-                voiceprints.embed(missing, source)
-            people = self._identify(database, result, episode, least)
+            earlier = episodes.find_episode(database, self.folder, source)
+            episode = earlier or episodes.add_episode(database, self.folder, source)
+            if earlier:
+                if missing := voiceprints.missing(episode).get(episode):
+                    voiceprints.embed(missing, source)
+                self._held = _Held(roster=voiceprints.roster(relinking=episode))
+            people = self._identify(database, result, least)
             database.execute(
                 "INSERT INTO results (episode, settings, people, json) VALUES (?, ?, ?, ?) ON CONFLICT"
-                " (episode, settings) DO UPDATE SET people = excluded.people, json = excluded.json",
+                " (episode, settings) DO UPDATE SET people = excluded.people, json = excluded.json,"
+                " given = NULL",
                 (episode, settings, json.dumps(people), episodes.pack_result(result)),
             )
             number = _result_of(database, episode, settings)
@@ -146,6 +181,10 @@ class Library:
             episodes.store_appearances(
                 database, episode, number, result, people, voiceprints.model, narrowband
             )
+            if earlier:
+                self._held = _Held()
+            else:
+                self._hold(database, episode)
         self._write_table()
         return number
 
@@ -153,6 +192,43 @@ class Library:
         """The result that this recording was linked with, under these settings."""
         with self._open() as database:
             return _result_of(database, episodes.find_episode(database, self.folder, source), settings)
+
+    def latest(self, source: Audio | Path) -> int | None:
+        """The result that says who is in this recording, if it was ever linked."""
+        with self._open() as database:
+            episode = episodes.find_episode(database, self.folder, source)
+            return database.execute("SELECT max(result) FROM episodes WHERE id = ?", (episode,)).fetchone()[0]
+
+    def take_names(self, number: int, corrected: Diarization, origin: object) -> None:
+        """Give the speakers of a linked result the names that they have in somebody's correction of it."""
+        with self._open() as database:
+            take_names(database, self.folder, number, corrected, origin)
+        self._write_table()
+
+    def names_by_first_label(self) -> dict[str, str]:
+        with self._open() as database:
+            names = self._names(database)
+        in_use = set(names.values())
+        return {label: name for person, name in names.items() if (label := first_label(person)) not in in_use}
+
+    def linked_episodes(self) -> list[Episode]:
+        with self._open() as database:
+            folders: dict[int, dict[str, None]] = {}
+            for episode, path in database.execute(
+                "SELECT episode, path FROM outputs JOIN results ON outputs.result = results.id"
+                " UNION ALL SELECT id, path FROM episodes WHERE path NOT NULL"
+            ):
+                folders.setdefault(episode, {})[os.fsdecode(os.path.dirname(path))] = None  # noqa: PTH120
+            rows = database.execute(
+                "SELECT id, result, name, audio, files FROM episodes WHERE result AND NOT replaced"
+            )
+            return [Episode(*row, list(folders.get(episode, ())), files) for episode, *row, files in rows]
+
+    def note_files(self, files: Mapping[int, str]) -> None:
+        """Remember, by result, the state of an episode's files when its correction was looked for."""
+        with self._open(updates_held=True) as database:
+            episode = "SELECT episode FROM results WHERE id = ?1"
+            database.executemany(f"UPDATE episodes SET files = ?2 WHERE id = ({episode})", files.items())
 
     def result(self, number: int) -> Diarization:
         """A linked result, with today's names."""
@@ -162,38 +238,43 @@ class Library:
                 " WHERE results.id = ?",
                 (number,),
             ).fetchone()
-            names = names_in(database)
+            names = self._names(database)
             result = episodes.unpack_result(packed, self.folder / VOICEPRINTS)
             return with_names(replace(result, name=name), _labels(people, names), set(names.values()))
 
     def track(self, number: int, files: Mapping[str, Path], voices: bool, current: bool) -> None:
         """Remember the files, by format, that hold a result; `current` if they surely have today's names."""
         changed = False
-        with self._open() as database:
+        with self._open(updates_held=True) as database:
             (people,) = database.execute("SELECT people FROM results WHERE id = ?", (number,)).fetchone()
-            names = digest(_labels(people, names_in(database))) if current else None
+            names = digest(_labels(people, self._names(database))) if current else None
             for format_name, file in files.items():
                 path = self._route(file)
                 before = database.execute("SELECT result FROM outputs WHERE path = ?", (path,)).fetchone()
                 if current or before != (number,):
                     row = (path, number, format_name, voices, names)
                     database.execute("REPLACE INTO outputs VALUES (?, ?, ?, ?, ?)", row)
+                    self._held.files_current &= current
                 # A recording that was just linked or skipped, not one whose files follow a rename.
                 if not current or before != (number,):
                     changed |= episodes.put_in_force(database, number)
                 if before and before != (number,):
                     episodes.mark_if_replaced(database, before[0])
                     changed = True
+            if changed:
+                self._held = _Held()
         if changed:
             self._write_table()
 
     def outdated(self) -> dict[int, list[Output]]:
         """The files, by result, whose names may have changed since they were written."""
         with self._open() as database:
-            return self._outdated(database)
+            outdated = {} if self._held.files_current else self._outdated(database)
+            self._held.files_current = not outdated
+            return outdated
 
     def _outdated(self, database: Connection) -> dict[int, list[Output]]:
-        names = names_in(database)
+        names = self._names(database)
         rows = database.execute(
             "SELECT results.id, outputs.path, format, voices, audio, settings, people, names FROM outputs"
             " JOIN results ON outputs.result = results.id JOIN episodes ON episode = episodes.id"
@@ -207,14 +288,48 @@ class Library:
         return outputs
 
     @contextmanager
-    def _open(self) -> Iterator[Connection]:
+    def _open(self, updates_held: bool = False) -> Iterator[Connection]:
+        """A transaction. Unless it `updates_held`, any change drops what is held, as another run's does."""
         create = self._enroller is not None
-        with self.locked(), transaction(self.folder / VOICEPRINTS, create=create) as database:
-            yield database
+        with self.locked():
+            with transaction(self.folder / VOICEPRINTS, create=create) as database:
+                (stamp,) = database.execute("SELECT stamp FROM about").fetchone()
+                if stamp is None or stamp != self._held.stamp:
+                    self._held = _Held()
+                # It stays so if the transaction fails.
+                self._held.stamp = None
+                yield database
+                if database.total_changes or stamp is None:
+                    database.execute("UPDATE about SET stamp = ?", (stamp := os.urandom(16),))
+                    self._held = self._held if updates_held else _Held()
+            self._held.stamp = stamp
+
+    def _names(self, database: Connection) -> dict[int, str]:
+        self._held.names = self._held.names or names_in(database)
+        return self._held.names
+
+    def _roster(self, database: Connection) -> Roster:
+        self._held.roster = self._held.roster or self._voiceprints(database).roster()
+        return self._held.roster
+
+    def _known(self, database: Connection) -> KnownVoices:
+        if self._held.known is None:
+            self._held.known = self._needed_enroller().known(list(self._roster(database).prints.values()))
+        return self._held.known
+
+    def _hold(self, database: Connection, episode: int) -> None:
+        """Add a new episode to what is held."""
+        for person, part in self._voiceprints(database).of_episode(episode):
+            self._roster(database).add(person, part)
+            self._names(database)[person] = part.name
+        self._held.known = None
+        if self._held.table:
+            self._held.table.add(database, episode)
 
     def _write_table(self) -> None:
-        with self._open() as database:
-            episodes.write_table(database, self.folder)
+        with self._open(updates_held=True) as database:
+            self._held.table = self._held.table or AppearanceTable(database)
+            episodes.write_table(database, self.folder, self._held.table.content())
 
     def _needed_enroller(self) -> Enroller:
         if self._enroller is None:
@@ -244,13 +359,10 @@ class Library:
                 voiceprints.follow_clips(self.folder)
                 voiceprints.warn_of_unrecognisable(self.folder)
 
-    def _identify(
-        self, database: Connection, result: Diarization, episode: int, least: int
-    ) -> dict[str, int]:
+    def _identify(self, database: Connection, result: Diarization, least: int) -> dict[str, int]:
         """The person for each speaker who is known, or who says enough to join."""
-        voiceprints = self._voiceprints(database)
-        candidates = voiceprints.by_person(relinking=episode)
-        known = self._needed_enroller().known(list(candidates.values()))
+        model, known = self._voiceprints(database).model, self._known(database)
+        candidates = list(self._roster(database).prints)
         known.check(result)
         speakers = voiceprints_of(result)
         matches, people = known.matches(speakers, len(result.speakers) - least), {}
@@ -258,9 +370,9 @@ class Library:
             match = matches.get(speaker.name)
             doubtful = match and match.score > known.threshold - _NEARLY
             if match and match.accepted:
-                people[speaker.name] = list(candidates)[match.nearest]
+                people[speaker.name] = candidates[match.nearest]
             elif speaker.seconds >= (_DOUBTFUL_JOINING_SECONDS if doubtful else _JOINING_SECONDS):
-                people[speaker.name] = add_person(database, voiceprints.model)
+                people[speaker.name] = add_person(database, model)
         return people
 
     def _route(self, file: Path) -> bytes:

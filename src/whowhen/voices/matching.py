@@ -162,8 +162,7 @@ class KnownVoices:
         similarity, even = self._similarity(speakers), self.judge.similarity_at(1)
         far, usual, near = even * _UNSEEN_IMPOSTOR, even * _USUAL_IMPOSTOR, even * _NEAREST_IMPOSTOR
         nearest = similarity.argmax(axis=1)
-        names = np.array([voiceprint.name for voiceprint in self.prints])
-        other_prints = np.where(names == names[nearest, None], -1, similarity)
+        other_prints = np.where(self._names == self._names[nearest, None], -1, similarity)
         # A speaker who is as near as that may be the same person, split in two.
         other_speakers = similarity[:, nearest].T.copy()
         other_speakers[(other_speakers > near) | np.eye(len(speakers), dtype=bool)] = -1
@@ -182,6 +181,10 @@ class KnownVoices:
     @cached_property
     def _embeddings(self) -> np.ndarray:
         return embeddings_of(self.prints)
+
+    @cached_property
+    def _names(self) -> np.ndarray:
+        return np.array([voiceprint.name for voiceprint in self.prints], object)
 
     def _present(self, result: Diarization) -> set[str]:
         matches = self.matches(voiceprints_of(result)).values()
@@ -228,16 +231,21 @@ def with_names_from(result: Diarization, named: Diarization, names: Collection[s
 
     `result` may be somebody's correction, so its speakers stay apart, and its own names stay.
     """
-    theirs = {name: spans for name, spans in named.spans().items() if name in names}
-    claims = [
-        (shared, speaker, name)
-        for speaker, spoken in result.spans().items()
-        if ANONYMOUS.fullmatch(speaker)
-        for name, spans in theirs.items()
-        if (shared := np.diff(intersection(spoken, spans)[0]).sum()) > np.diff(spoken).sum() / 2
-    ]
     given: dict[str, str] = {}
-    for _, speaker, name in sorted(claims, reverse=True):
-        if speaker not in given and name not in (*given.values(), *result.speakers):
+    for speaker, name in main_labels(result, named):
+        taken = (*given.values(), *result.speakers)
+        if ANONYMOUS.fullmatch(speaker) and speaker not in given and name in names and name not in taken:
             given[speaker] = name
     return result.renamed(given)
+
+
+def main_labels(result: Diarization, other: Diarization) -> list[tuple[str, str]]:
+    """Each speaker of `result` with any label that `other` has for most of their time, the longest first."""
+    theirs = other.spans()
+    claims = [
+        (shared, speaker, label)
+        for speaker, spoken in result.spans().items()
+        for label, spans in theirs.items()
+        if (shared := np.diff(intersection(spoken, spans)[0]).sum()) > np.diff(spoken).sum() / 2
+    ]
+    return [(speaker, label) for _, speaker, label in sorted(claims, reverse=True)]

@@ -13,7 +13,7 @@ from whowhen.formats.text import loosely
 from whowhen.voices.matching import ANONYMOUS, as_name
 
 MAX_NAME_LENGTH = 200
-_FIRST_LABEL = re.compile(r"VOICE_(\d{3,9})", re.IGNORECASE)
+FIRST_LABEL = re.compile(r"VOICE_(\d{3,9})", re.IGNORECASE)
 _log = logging.getLogger(__name__)
 
 
@@ -30,8 +30,8 @@ def first_label(person: int) -> str:
 def add_person(database: Connection, model: int, clips: str | None = None) -> int:
     """Their label is never one that somebody has as a name, which would make the two one person."""
     (person,) = database.execute("SELECT coalesce(max(id), 0) + 1 FROM people").fetchone()
-    taken = set(names_in(database).values()) if clips is None else set()
-    while first_label(person) in taken:
+    taken = "SELECT 1 FROM people WHERE coalesce(name, clips) = ?"
+    while clips is None and database.execute(taken, (first_label(person),)).fetchone():
         person += 1
     database.execute("INSERT INTO people (id, clips, model) VALUES (?, ?, ?)", (person, clips, model))
     return person
@@ -47,11 +47,17 @@ def rename_people(database: Connection, changes: Mapping[str, str], folder: Path
     renamed: dict[int, str] = {}
     try:
         for old, new in changes.items():
-            renamed |= dict.fromkeys(_people_called(as_name(old), before, folder), _checked_name(new))
+            renamed |= dict.fromkeys(_people_to_rename(as_name(old), before, folder), checked_name(new))
     except UsageError:
         if latest == (request, "done"):
             return
         raise
+    set_names(database, renamed, request, folder)
+
+
+def set_names(database: Connection, renamed: Mapping[int, str], request: str, folder: Path) -> None:
+    """Make one rename that can be undone, and tell of any merge."""
+    before = names_in(database)
     earlier_names = [row for row in database.execute("SELECT id, name FROM people") if row[0] in renamed]
     database.executemany("UPDATE people SET name = ?2 WHERE id = ?1", renamed.items())
     finish_renames(database)
@@ -59,7 +65,7 @@ def rename_people(database: Connection, changes: Mapping[str, str], folder: Path
         "INSERT INTO renames (request, earlier_names, state) VALUES (?, ?, 'renaming')",
         (request, json.dumps(earlier_names)),
     )
-    after = before | renamed
+    after = {**before, **renamed}
     for name in dict.fromkeys(renamed.values()):
         merged = dict.fromkeys(before[person] for person in after if after[person] == name)
         if len(merged) > 1:
@@ -104,7 +110,7 @@ def _latest_rename(database: Connection) -> tuple[int, str, str]:
     )
 
 
-def _checked_name(text: str) -> str:
+def checked_name(text: str) -> str:
     if not text.strip() or len(text) > MAX_NAME_LENGTH or ANONYMOUS.fullmatch(as_name(text)):
         raise UsageError(
             f"{text[:40]!r} is no name: one has 1 to {MAX_NAME_LENGTH} letters, and is not SPEAKER_nn"
@@ -112,13 +118,19 @@ def _checked_name(text: str) -> str:
     return as_name(text)
 
 
-def _people_called(wanted: str, names: Mapping[int, str], folder: Path) -> list[int]:
+def people_called(wanted: str, names: Mapping[int, str]) -> list[int]:
     """As it is spelled or, failing that, as it may have been typed, or copied from an RTTM file."""
     for spelling in (str, lambda name: loosely(name.replace("_", " "))):
         found = {person: name for person, name in names.items() if spelling(name) == spelling(wanted)}
         if len(set(found.values())) == 1:
             return list(found)
-    if (label := _FIRST_LABEL.fullmatch(wanted)) and (name := names.get(int(label[1]))):
+    return []
+
+
+def _people_to_rename(wanted: str, names: Mapping[int, str], folder: Path) -> list[int]:
+    if people := people_called(wanted, names):
+        return people
+    if (label := FIRST_LABEL.fullmatch(wanted)) and (name := names.get(int(label[1]))):
         # Their first label is the only way to pick one of several people who share a name.
         if list(names.values()).count(name) > 1:
             return [int(label[1])]

@@ -3,7 +3,7 @@
 import json
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from sqlite3 import Connection
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from whowhen.checksums import checksum_of, digest
 from whowhen.voices.database import model_number
 from whowhen.voices.enrolment import Enroller, clips_in
 from whowhen.voices.matching import Voiceprint, pooled
-from whowhen.voices.people import add_person, names_in
+from whowhen.voices.people import add_person, first_label, names_in
 
 # So that one long episode does not outweigh the other sittings.
 _MOST_WEIGHT_SECONDS = 30.0
@@ -34,6 +34,20 @@ class _Appearance(NamedTuple):
     embedding: bytes | None
 
 
+class Roster:
+    """Each person's voiceprint, with its parts, so that a new episode costs only its own people."""
+
+    def __init__(self, parts: dict[int, list[Voiceprint]], names: Mapping[int, str]) -> None:
+        self._parts = parts
+        self.prints = {
+            person: pooled(names[person], parts[person], _MOST_WEIGHT_SECONDS) for person in sorted(parts)
+        }
+
+    def add(self, person: int, part: Voiceprint) -> None:
+        self._parts.setdefault(person, []).append(part)
+        self.prints[person] = pooled(part.name, self._parts[person], _MOST_WEIGHT_SECONDS)
+
+
 class Voiceprints:
     """Lasts for one transaction."""
 
@@ -41,7 +55,7 @@ class Voiceprints:
         self._database, self._enroller = database, enroller
         self.model = model_number(database, enroller.model)
 
-    def by_person(self, relinking: int | None = None) -> dict[int, Voiceprint]:
+    def roster(self, relinking: int | None = None) -> Roster:
         """Each person's voice, from their clips and episodes.
 
         While an episode is linked again, everybody who was ever found in it is included.
@@ -50,18 +64,29 @@ class Voiceprints:
         clips = self._from_clips()
         for person, name in self._database.execute("SELECT id, clips FROM people"):
             if name in clips:
-                parts[person].append(clips[name])
-        names = names_in(self._database)
-        voiceprints = {
-            person: pooled(names[person], parts[person], _MOST_WEIGHT_SECONDS) for person in sorted(parts)
-        }
-        for person in self._enrolled_twice(voiceprints):
-            del voiceprints[person]
-        return voiceprints
+                parts[person].insert(0, clips[name])
+        roster = Roster(parts, names_in(self._database))
+        for person in self._enrolled_twice(roster.prints):
+            del roster.prints[person]
+        return roster
+
+    def of_episode(self, episode: int) -> Iterator[tuple[int, Voiceprint]]:
+        """Each person in an episode that was just added, and their voice there."""
+        rows = self._database.execute(
+            "SELECT person, coalesce(name, clips), embedding, seconds, narrowband FROM appearances"
+            " JOIN people ON person = people.id JOIN embeddings ON appearance = appearances.id"
+            " WHERE episode = ? ORDER BY person",
+            (episode,),
+        )
+        for person, name, *details in rows:
+            yield person, Voiceprint.from_bytes(name or first_label(person), *details)
 
     def missing(self, relinking: int | None = None) -> dict[int, list[int]]:
         """The appearances, by episode, that count and that this model has not embedded."""
-        missing = defaultdict(list)
+        missing: dict[int, list[int]] = defaultdict(list)
+        query = "SELECT (SELECT count(*) FROM appearances) - count(*) FROM embeddings WHERE model = ?"
+        if not self._database.execute(query, (self.model,)).fetchone()[0]:
+            return missing
         for best, *_ in self._counting(relinking):
             if best.embedding is None:
                 missing[best.episode].append(best.id)
@@ -109,6 +134,8 @@ class Voiceprints:
 
     def warn_of_unrecognisable(self, folder: Path) -> None:
         """Name those who have no voiceprint for this model, as their audio is gone."""
+        if not self.missing():
+            return
         names, clips = names_in(self._database), self._from_clips()
         people = self._database.execute("SELECT id, clips FROM people")
         recognisable = {names[person] for person, attached in people if attached in clips}
