@@ -27,7 +27,10 @@ PARTS = {
         """formats.read_all formats.render report.plot.render_plot
         report.player.player_shell report.player.player_data""",
     ),
-    "Known voices": ("KnownVoices rename_voices undo_rename", "voices.library.Library"),
+    "Known voices": (
+        "KnownVoices list_people rename_voices undo_rename embed same_speaker",
+        "voices.library.Library",
+    ),
     "Transcripts": (
         "transcribe transcribe_files Transcript Recogniser attribute align",
         """transcripts.Word transcripts.load_words transcripts.parse_transcript transcripts.render

@@ -18,12 +18,15 @@ __version__ = VERSION
 if TYPE_CHECKING:
     from whowhen.batch import diarize_files as diarize_files
     from whowhen.batch import rename_voices as rename_voices
+    from whowhen.batch.people import list_people as list_people
     from whowhen.batch.renaming import undo_rename as undo_rename
     from whowhen.batch.split import split_files as split_files
     from whowhen.channels.beamforming import beamform as beamform
     from whowhen.diarizer import Diarizer as Diarizer
     from whowhen.diarizer import ModularDiarizer as ModularDiarizer
     from whowhen.diarizer import diarize as diarize
+    from whowhen.diarizer import embed as embed
+    from whowhen.diarizer import same_speaker as same_speaker
     from whowhen.errors import WhowhenError as WhowhenError
     from whowhen.evaluation import score as score
     from whowhen.evaluation import score_corpus as score_corpus

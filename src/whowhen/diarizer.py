@@ -8,6 +8,8 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
+import numpy as np
+
 from whowhen.audio import Audio, AudioLike, open_audio
 from whowhen.channels import ChannelEngine
 from whowhen.checksums import digest
@@ -21,6 +23,7 @@ from whowhen.version import VERSION
 from whowhen.voices import KnownVoices
 from whowhen.voices.enrolment import Enroller
 from whowhen.voices.matching import ANONYMOUS, with_names_from
+from whowhen.voices.microphones import channel_names, named_after_files
 from whowhen.voices.naming import KnownLike, Linker, check_known, check_outside, enrolled
 
 if TYPE_CHECKING:
@@ -42,6 +45,8 @@ class Analysis:
     duration: float
     notes: tuple[str, ...]
     complete: bool
+    channel_names: tuple[str, ...] = ()
+    """For a file for each microphone, the name of each channel's file."""
 
 
 class DiarizerKeywords(OptionKeywords, total=False):
@@ -139,6 +144,21 @@ class Diarizer:
         """The voiceprints of a folder, or of each person's clips by name, for any number of calls."""
         return enrolled(clips, self._enroller())
 
+    def embed(self, audio: AudioLike, *, sample_rate: int | None = None) -> np.ndarray:
+        """The unit embedding of a clip's main voice. It compares with a result's `voices`, by dot product."""
+        opened = open_audio(audio, sample_rate, self.options.track)
+        with one_blas_thread():
+            return self._enroller().clip(opened).voiceprint.embedding
+
+    def same_speaker(self, first: AudioLike, second: AudioLike, *, sample_rate: int | None = None) -> float:
+        """The probability that two clips' main voices are one person, if that was an even chance before."""
+        from whowhen.voices.verification import same_speaker_probability
+
+        opened = [open_audio(audio, sample_rate, self.options.track) for audio in (first, second)]
+        enroller = self._enroller()
+        with one_blas_thread():
+            return same_speaker_probability(enroller, *map(enroller.clip, opened))
+
     def __call__(
         self,
         audio: AudioLike,
@@ -191,16 +211,20 @@ class Diarizer:
         engine = hinted(self.engine, self.cheaply_changed(options))
         with one_blas_thread():
             findings = engine.analyse(opened, regions, _rising_share(progress, opened.expected_duration))
-        return Analysis(findings, opened.name, opened.duration or 0.0, tuple(opened.notes), opened.complete)
+        names = channel_names(opened, self.options.track)
+        return Analysis(
+            findings, opened.name, opened.duration or 0.0, tuple(opened.notes), opened.complete, names
+        )
 
     def assign(
         self, analysis: Analysis, *, known: KnownLike | None = None, **changes: Unpack[AssignKeywords]
     ) -> Diarization:
         """The cheap half of a call, with any options that need no new analysis. It links nothing."""
         options = self.cheaply_changed(changes)
-        voices = self._voices() if known is None else self.enrol(known)
+        voices = self.voices(known)
         result = self._anonymous(analysis, options, voices)
-        return voices.named(result, options.speaker_range[0]) if voices else result
+        named_already = [speaker for speaker in result.speakers if not ANONYMOUS.fullmatch(speaker)]
+        return voices.named(result, options.speaker_range[0], named_already) if voices else result
 
     def link_recording(
         self, analysis: Analysis, source: Audio | Path, settings: str, **changes: Unpack[AssignKeywords]
@@ -231,7 +255,10 @@ class Diarizer:
             return result
         return with_names_from(result, self(audio, sample_rate=sample_rate), self.known.names)
 
-    def _voices(self) -> KnownVoices | None:
+    def voices(self, known: KnownLike | None = None) -> KnownVoices | None:
+        """The voices that it would name now: `known` if given, or else its own or its library's."""
+        if known is not None:
+            return self.enrol(known)
         return self.library.known() if self.library else self.known
 
     @cached_property
@@ -253,8 +280,12 @@ class Diarizer:
             if voices and not options.speakers:
                 result = voices.told_apart(result, options.speaker_range[1], with_at_least)
         notes = (*analysis.notes, *result.notes, *_unmet_hint(result, options), *_close_call(result))
+        result = shaped(result, options)
+        if options.name_mics:
+            result, note = named_after_files(result, analysis.channel_names)
+            notes += note
         return replace(
-            shaped(result, options).numbered(),
+            result if options.name_mics else result.numbered(),
             name=analysis.name,
             duration=analysis.duration,
             made_by=result.made_by or Provenance(options.engine, self.models, options.for_record()),
@@ -325,6 +356,29 @@ def diarize(
     """Tell who spoke when in one recording. For several, make one `Diarizer` and call that."""
     diarizer = Diarizer(config, known=known, link=link, known_threshold=known_threshold, **options)
     return diarizer(audio, sample_rate=sample_rate, speech=speech, progress=progress)
+
+
+def embed(
+    audio: AudioLike,
+    *,
+    sample_rate: int | None = None,
+    config: ConfigLike | None = None,
+    **options: Unpack[OptionKeywords],
+) -> np.ndarray:
+    """The speaker embedding of one clip. For several, make one `Diarizer` and call its `embed`."""
+    return Diarizer(config, **options).embed(audio, sample_rate=sample_rate)
+
+
+def same_speaker(
+    first: AudioLike,
+    second: AudioLike,
+    *,
+    sample_rate: int | None = None,
+    config: ConfigLike | None = None,
+    **options: Unpack[OptionKeywords],
+) -> float:
+    """The probability that two clips hold one voice. For many, use one `Diarizer`'s `same_speaker`."""
+    return Diarizer(config, **options).same_speaker(first, second, sample_rate=sample_rate)
 
 
 def load_engine(options: Options) -> Engine:

@@ -4,8 +4,9 @@ import subprocess
 import sys
 
 import pytest
+from recordings import speaker_at, voice
 
-from whowhen import Diarization
+from whowhen import Diarization, Turn
 from whowhen.audio import RATE
 from whowhen.audio.encode import write_audio
 from whowhen.formats import render
@@ -14,7 +15,7 @@ from whowhen.formats import render
 @pytest.fixture
 def loaded(diarizer, monkeypatch):
     """Spares each call the loading of the models."""
-    monkeypatch.setattr("whowhen.cli.live.Diarizer", lambda config: diarizer)
+    monkeypatch.setattr("whowhen.cli.live.Diarizer", lambda config, **known: diarizer)
 
 
 def test_turns_come_while_the_pipe_is_open_and_ctrl_c_gives_the_rest(models, dialogue):
@@ -43,6 +44,19 @@ def test_media_is_decoded_and_the_table_has_whole_turns(cli, loaded, dialogue, t
     heading, first, *_ = cli("live", path, "--format", "table").stdout.splitlines()
     start, end, speaker, _ = first.replace("0:0", "").split()
     assert "confidence" in heading and speaker == "SPEAKER_00" and float(end) - float(start) > 0.8
+
+
+def test_a_known_voice_is_named_once_it_is_recognised_and_a_stranger_is_not(cli, dialogue, solo, tmp_path):
+    write_audio(tmp_path / "people" / "Jo Ng.wav", voice("john", 8))
+    write_audio(tmp_path / "people" / "Absent.wav", voice("ljspeech", 8))
+    (path := tmp_path / "call.pcm").write_bytes(dialogue[0].tobytes())
+    done = cli("live", path, "--rate", RATE, "--known", tmp_path / "people", "--format", "jsonl")
+    turns = [Turn(**turn) for line in done.stdout.splitlines() for turn in json.loads(line)["turns"]]
+    assert done.stderr == "" and [turn[:2] for turn in turns] == [t[:2] for step in solo for t in step.turns]
+    result = Diarization(tuple(turns))
+    last = {who: speaker_at(result, spans[-1].mean()) for who, spans in dialogue[1].spans().items()}
+    assert last["john"] == "Jo Ng" and last["kristin"].startswith("SPEAKER_")
+    assert "Absent" not in result.speakers
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """`--link` and `--rename`: a library that grows."""
 
 import csv
+import json
 import os
 import shutil
 import signal
@@ -366,6 +367,36 @@ def test_a_new_episode_reads_no_other_and_leaves_what_a_fresh_run_would_find(lab
     assert held == voiceprints()
     rename_voices("people", {"VOICE_004": "Linda"})
     assert "Linda" in library.known().names
+
+
+def test_people_are_listed_with_a_sample_of_their_own_voice(cli, labels, diarizer):
+    rename_voices("people", {"VOICE_002": "../=Jo: <b>", "VOICE_003": "con"})
+    done = cli("people", "people", "-o", "samples")
+    assert (done.returncode, done.stderr) == (0, "") and "../=Jo: <b>" in done.stdout
+    listed = {
+        row["name"]: row for row in json.loads(cli("people", "people", "-o", "samples", "--json").stdout)
+    }
+    assert {name: row["episodes"] for name, row in listed.items()} == {
+        "../=Jo: <b>": 2,
+        "con": 2,
+        "Kristin": 2,
+    }
+    assert sorted(contents("samples")) == ["Kristin.wav", "_._=Jo_ _b_.wav", "_con.wav"]
+    known = diarizer.enrol("people")
+    for name, row in listed.items():
+        assert diarizer(row["sample"], known=known).speakers == (name,)
+
+
+def test_samples_follow_a_rename_spare_other_files_and_tell_of_lost_audio(cli, labels):
+    whowhen.list_people("people", "samples")
+    rename_voices("people", {"VOICE_002": "Jo", "VOICE_003": "Norman", "Kristin": "Kris"})
+    Path("samples/Norman.wav").write_text("mine")
+    shutil.rmtree("in")
+    done = cli("people", "people", "-o", "samples")
+    assert done.returncode == 1 and "no sample of Jo" in done.stderr and "Norman.wav: is not" in done.stderr
+    assert sorted(contents("samples")) == ["Kris.wav", "Norman.wav"]
+    assert Path("samples/Norman.wav").read_text() == "mine"
+    assert "would count as clips" in cli("people", "people", "-o", "people/samples").stderr
 
 
 def test_missing_files_come_from_the_library(labels, no_network):

@@ -13,13 +13,16 @@ from types import FrameType
 from whowhen.errors import UsageError, WhowhenError
 from whowhen.version import VERSION
 
-# Each is a Typer app in a module of the same name, or in `evaluate`. Only that module is imported.
+# Each is a Typer app in a module of the same name, or as `_MODULES` says. Only that module is imported.
 COMMANDS = {
     "diarize": "Tell who spoke when in audio or video.",
     "transcribe": "Tell who said what, as text or subtitles.",
     "view": "Make a page that plays a recording, and lets people correct its speakers.",
     "split": "Write each speaker's audio to files.",
     "live": "Tell who is speaking in a stream, as it arrives.",
+    "people": "List a speaker library's people, with a sample of each.",
+    "embed": "Print the speaker embedding of each clip.",
+    "verify": "Tell how likely two clips are to hold one voice.",
     "score": "Score outputs against references.",
     "stats": "Describe a labelled corpus.",
     "align": "Make a reference from a transcript and recogniser words.",
@@ -33,7 +36,10 @@ COMMANDS = {
     "serve": "Run the HTTP server.",
     "models": "Fetch and list the pretrained models.",
 }
-_IN_EVALUATE = ("score", "stats", "compare", "benchmark")
+_MODULES = {
+    **dict.fromkeys(("score", "stats", "compare", "benchmark"), "evaluate"),
+    **dict.fromkeys(("people", "embed", "verify"), "voices"),
+}
 _INTERRUPTED = 130
 
 
@@ -116,7 +122,7 @@ def run(arguments: list[str]) -> int:
     try:
         if name not in COMMANDS:
             raise UsageError(f"no command is called {name!r}; there are {', '.join(COMMANDS)}")
-        module = importlib.import_module(f"whowhen.cli.{'evaluate' if name in _IN_EVALUATE else name}")
+        module = importlib.import_module(f"whowhen.cli.{_MODULES.get(name, name)}")
         return getattr(module, name)(arguments[1:], prog_name=f"whowhen {name}", standalone_mode=False) or 0
     except WhowhenError as error:
         notice(str(error))

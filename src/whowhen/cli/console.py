@@ -97,7 +97,7 @@ def table_heading(width: int = 12) -> str:
 def table_row(turn: Turn, width: int = 12) -> str:
     confidence = "" if turn.confidence is None else f"{turn.confidence:.2f}"
     times = f"{clock(turn.start, 2):>10} {clock(turn.end, 2):>10}"
-    return f"{times}  {printable(turn.speaker):{width}}{confidence}"
+    return f"{times}  {printable(turn.speaker):{width - 1}} {confidence}"
 
 
 def turn_table(result: Diarization) -> str:

@@ -14,7 +14,7 @@ import typer
 
 from whowhen.audio import MEDIA_SUFFIXES, RATE, Audio, open_audio
 from whowhen.audio.stream import reblocked
-from whowhen.cli.console import command, notice, print_utf8, table_heading, table_row
+from whowhen.cli.console import command, notice, print_utf8, printable, table_heading, table_row
 from whowhen.cli.flags import pop_config, with_option_flags
 from whowhen.diarizer import Diarizer
 from whowhen.errors import InputError, UsageError
@@ -56,6 +56,14 @@ def live(
         bool, typer.Option("--realtime", help="Take a file no faster than it plays.")
     ] = False,
     name: Annotated[str | None, typer.Option(metavar="TEXT", help="The recording's name in RTTM.")] = None,
+    known: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Name the speakers who have a clip here, or are in this library."),
+    ] = None,
+    known_threshold: Annotated[
+        float | None,
+        typer.Option(metavar="0..1", help="The score that a name needs.  [default: by the voice model]"),
+    ] = None,
     **flags: Any,
 ) -> int:
     """Tell who is speaking in a stream, less than 2 s behind it. From a microphone:
@@ -75,7 +83,8 @@ def live(
     is_pcm = piped or _holds_pcm(audio, bool(layout))
     media = None if is_pcm else open_audio(audio, track=config.options.track)
     whole_turns = whole_turns or format_name == "table"
-    stream = LiveStream(Diarizer(config), whole_turns=whole_turns, name=origin, **({} if media else layout))
+    diarizer = Diarizer(config, known=known, known_threshold=known_threshold)
+    stream = LiveStream(diarizer, whole_turns=whole_turns, name=origin, **({} if media else layout))
     for note in stream.notes:
         notice(note)
     packets = _played(media) if media else _read(None if piped else audio, origin, bool(layout))
@@ -164,5 +173,5 @@ def _text(step: Step, ongoing: tuple[Turn, ...] | None, format_name: str, name: 
     if not sys.stdout.isatty():
         return rows
     # The last line shows who is speaking now, and is drawn over.
-    now = " + ".join(turn.speaker for turn in ongoing or () if turn.end == step.until) or "..."
+    now = " + ".join(printable(turn.speaker) for turn in ongoing or () if turn.end == step.until) or "..."
     return _CLEAR_LINE + rows + ("" if ongoing is None else f"{clock(step.until, 2):>21}  {now}")

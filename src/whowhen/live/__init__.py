@@ -1,6 +1,7 @@
 """Who is speaking, in audio that is still arriving: packets in, turns out."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
@@ -17,6 +18,9 @@ from whowhen.models.segmentation import frame_edges
 from whowhen.options import Options, StreamKeywords
 from whowhen.threads import one_blas_thread
 from whowhen.turns import Diarization, Turn
+from whowhen.voices import KnownVoices, Voiceprint
+from whowhen.voices.matching import ANONYMOUS, embeddings_of
+from whowhen.voices.naming import KnownLike
 
 
 class Step(NamedTuple):
@@ -34,6 +38,7 @@ class LiveStream:
     Streams share their `diarizer`'s networks and nothing else, so each may have a thread of its own.
     `sample_rate`, `channels` and `encoding` describe the packets, unless these open with a WAV header.
     A turn comes in touching parts while it lasts or, with `whole_turns`, in one when it is over.
+    `known` takes the place of the diarizer's own known voices, who are named once they are recognised.
     Other keywords change single options.
     """
 
@@ -46,6 +51,7 @@ class LiveStream:
         encoding: str = "s16le",
         whole_turns: bool = False,
         name: str = "stream",
+        known: KnownLike | None = None,
         **options: Unpack[StreamKeywords],
     ) -> None:
         self._intake = Intake(Pcm(sample_rate, channels, encoding.lower()), name)
@@ -56,13 +62,19 @@ class LiveStream:
         self._tracker = SpeakerTracker(
             engine.voice_model.calibration, engine.judge(self._options), self._options
         )
+        self._known = _as_tracked(diarizer.voices(known), engine)
+        self._names: dict[str, str] = {}
+        self._ongoing: tuple[Turn, ...] = ()
         self._finished = False
-        self.notes = _unused(self._options, whole_turns, diarizer.knows_voices)
+        self.notes = _unused(self._options, whole_turns, diarizer.link)
         """The options that were set in vain."""
         self.until = 0.0
         """Nothing before this second will change."""
-        self.ongoing: tuple[Turn, ...] = ()
+
+    @property
+    def ongoing(self) -> tuple[Turn, ...]:
         """With `whole_turns`, those that may still grow."""
+        return tuple(self._named(self._ongoing))
 
     @property
     def received_seconds(self) -> float:
@@ -100,7 +112,20 @@ class LiveStream:
     def _step(self, last: bool) -> Step:
         with one_blas_thread():
             turns = self._turns(self._analyser.step(last), last)
-        return Step(self.until, self._completed(turns, last) if self._whole_turns else turns)
+            if self._known:
+                self._recognise(self._known)
+        return Step(self.until, self._named(self._completed(turns, last) if self._whole_turns else turns))
+
+    def _recognise(self, known: KnownVoices) -> None:
+        """Decide anew at each step, so that more speech can take back a name that a first phrase earned."""
+        speakers = [Voiceprint(_label(number), *voice) for number, voice in self._tracker.voices().items()]
+        matches = known.matches(speakers, merges=len(speakers))
+        self._names = {
+            who: known.prints[match.nearest].name for who, match in matches.items() if match.accepted
+        }
+
+    def _named(self, turns: Iterable[Turn]) -> list[Turn]:
+        return [turn._replace(speaker=self._names.get(turn.speaker, turn.speaker)) for turn in turns]
 
     def _turns(self, analysis: StepAnalysis, last: bool) -> list[Turn]:
         edges = frame_edges(analysis.due.start, analysis.due.stop).round(3).tolist()
@@ -113,15 +138,31 @@ class LiveStream:
         for label, confidence in self._tracker.settle(analysis).items():
             for first, end in runs(confidence > 0):
                 mean_confidence = round(float(np.mean(confidence[first:end])), 3)
-                turns.append(Turn(edges[first], edges[end], f"SPEAKER_{label:02d}", mean_confidence))
+                turns.append(Turn(edges[first], edges[end], _label(label), mean_confidence))
         return sorted(turns)
 
     def _completed(self, parts: list[Turn], last: bool) -> list[Turn]:
         bridge = self._options.bridge
-        joined = Diarization((*self.ongoing, *parts)).bridged(bridge)
-        self.ongoing = tuple(turn for turn in joined if not last and turn.end + bridge >= self.until)
-        over = Diarization(tuple(turn for turn in joined if turn not in self.ongoing))
+        joined = Diarization((*self._ongoing, *parts)).bridged(bridge)
+        self._ongoing = tuple(turn for turn in joined if not last and turn.end + bridge >= self.until)
+        over = Diarization(tuple(turn for turn in joined if turn not in self._ongoing))
         return list(over.without_turns_under(self._options.min_turn))
+
+
+def _label(number: int) -> str:
+    return f"SPEAKER_{number:02d}"
+
+
+def _as_tracked(known: KnownVoices | None, engine: NeuralEngine) -> KnownVoices | None:
+    """A stream remembers its speakers through any back end, so the voiceprints go through it too."""
+    if known is None:
+        return None
+    if clashing := list(filter(ANONYMOUS.fullmatch, known.names)):
+        raise UsageError(f"{clashing[0]} is what a stream calls a stranger; give that clip a person's name")
+    if engine.backend is None or not known.prints:
+        return known
+    pairs = zip(known.prints, engine.backend(embeddings_of(known.prints)), strict=True)
+    return replace(known, prints=tuple(voiceprint._replace(embedding=mapped) for voiceprint, mapped in pairs))
 
 
 def _neural_engine(diarizer: Diarizer) -> NeuralEngine:
@@ -132,11 +173,11 @@ def _neural_engine(diarizer: Diarizer) -> NeuralEngine:
     return engine.inner
 
 
-def _unused(options: Options, whole_turns: bool, knows_voices: bool) -> tuple[str, ...]:
+def _unused(options: Options, whole_turns: bool, link: bool) -> tuple[str, ...]:
     notes = {
         "min_speakers has no effect on a stream": options.min_speakers,
         "bridge and min_turn apply only to whole turns": (options.bridge or options.min_turn)
         and not whole_turns,
-        "known voices are not named in a stream": knows_voices,
+        "a stream adds nobody to the library": link,
     }
     return tuple(note for note, applies in notes.items() if applies)

@@ -71,6 +71,7 @@ class Options(Section):
         "What several channels are: one sound to mix, a channel per person or side, or a microphone array.",
         costly=True,
     )
+    name_mics: bool = option(False, "With --mics, name each microphone's main speaker after its file.")
     track: int = option(
         0,
         "Which audio track of a video to use, counted from 1. 0 uses every track that adds speech.",
@@ -175,6 +176,7 @@ class AssignKeywords(TypedDict, total=False):
     exclusive: bool | None
     bridge: float | None
     min_turn: float | None
+    name_mics: bool | None
     threads: int | None
     neural: Mapping[str, Any]
     gmm: Mapping[str, Any]

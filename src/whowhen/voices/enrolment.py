@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,6 +54,13 @@ _TELEPHONE_SCORE = 0.6
 _BANDWIDTH_SECONDS = 60
 
 
+class Clip(NamedTuple):
+    voiceprint: Voiceprint
+    analysis: Any
+    speakers: list[str]
+    """The engine's labels for the main voice."""
+
+
 def clips_in(folder: Path) -> dict[str, list[Path]]:
     """A file is named after its person, or lies in a subfolder that is."""
     clips: dict[str, list[Path]] = {}
@@ -89,10 +96,10 @@ class Enroller:
 
     def __init__(self, engine: Engine, options: Options, threshold: float | None = None) -> None:
         check_options(options, threshold)
-        self._engine: Engine = getattr(engine, "inner", engine)
-        if (voice_model := getattr(self._engine, "voice_model", None)) is None:
+        self.engine: Engine = getattr(engine, "inner", engine)
+        if (voice_model := getattr(self.engine, "voice_model", None)) is None:
             raise UsageError(f"with these options, the {options.engine} engine {_NO_EMBEDDINGS}")
-        self._options = options.changed(dict.fromkeys(("speakers", "min_speakers", "max_speakers")))
+        self.options = options.changed(dict.fromkeys(("speakers", "min_speakers", "max_speakers")))
         self.model, self._asked_threshold = voice_model.identity, threshold
         self._judge = CentroidJudge(voice_model.counting, voice_model.calibration)
         self.threshold = threshold or self._judge.similarity_at(1)
@@ -113,24 +120,32 @@ class Enroller:
             raise UsageError(f"there are {total:,} clips of known voices, and the limit is {MAX_CLIPS:,}")
         with one_blas_thread():
             prints = list(
-                in_order(lambda name: self._person(name, people[name]), people, self._options.workers)
+                in_order(lambda name: self._person(name, people[name]), people, self.options.workers)
             )
             _notice_doubles(prints, self._judge.similarity_at(_ONE_PERSON))
         return prints
+
+    def clip(self, audio: Audio) -> Clip:
+        """Embed one clip, as enrolment would."""
+        samples = opening(audio, _CLIP_SECONDS)
+        analysis = self._analyse(samples, None)
+        speakers = self._main_speakers(analysis, audio.origin)
+        _check_enough(speakers, audio.origin, "a voice")
+        return Clip(pooled(audio.name, speakers), analysis, [speaker.name for speaker in speakers])
 
     def from_spans(
         self, source: Audio | Path, track: int | None, people: Sequence[np.ndarray]
     ) -> list[Voiceprint | None]:
         """A voiceprint from each person's (n, 2) seconds in a recording, which is decoded once."""
-        audio = open_audio(source, track=track or self._options.track)
-        one_speaker = self._options.changed({"speakers": 1})
+        audio = open_audio(source, track=track or self.options.track)
+        one_speaker = self.options.changed({"speakers": 1})
         voiceprints = []
         with one_blas_thread():
-            for samples in _excerpts(audio, [_longest_turns(spans) for spans in people]):
+            for samples in _excerpts(audio, [longest_turns(spans) for spans in people]):
                 speakers = []
                 if len(samples):
                     speech = np.array([[0, len(samples) / RATE]])
-                    speakers = self._speakers(samples, speech, one_speaker)
+                    speakers = self._speakers(self._analyse(samples, speech), one_speaker)
                 voiceprints.append(pooled("", speakers) if speakers else None)
         return voiceprints
 
@@ -174,11 +189,7 @@ class Enroller:
             for clip, label in zip(clips, labels, strict=False)
         ]
         prints = [voice for pair in zip(clips, origins, strict=True) if (voice := self._main_voice(*pair))]
-        if (seconds := sum(voice.seconds for voice in prints)) < LEAST_SECONDS:
-            raise InputError(
-                f"{origins[0] if origins else name}: has {seconds:.1f} s of speech, too little to know "
-                f"{name} by; the least is {LEAST_SECONDS:.0f} s, and 10 s is good"
-            )
+        _check_enough(prints, origins[0] if origins else name, name)
         was_split = _were_split_from_one_recording(paths)
         if different := self.plainly_differ(_pooled_by_label(prints) if was_split else prints, was_split):
             first, second = sorted(voice.name for voice in different)
@@ -192,25 +203,40 @@ class Enroller:
         return pooled(name, prints)
 
     def _main_voice(self, clip: AudioLike, origin: str) -> Voiceprint | None:
-        """The clip's main speaker, under the name `origin`: an interviewer's question must not count."""
+        """The clip's main speaker, under the name `origin`."""
         samples = _clip_samples(clip, origin)
-        if not (speakers := self._speakers(samples, None, self._options)):
-            return None
+        speakers = self._main_speakers(self._analyse(samples, None), origin)
+        return pooled(origin, speakers)._replace(narrowband=is_narrowband(samples)) if speakers else None
+
+    def _main_speakers(self, analysis: Any, origin: str) -> list[Voiceprint]:
+        """Whoever speaks most, and any who may be them too: an interviewer's question must not count."""
+        if not (speakers := self._speakers(analysis, self.options)):
+            return []
         main = max(speakers, key=lambda speaker: speaker.seconds)
         limit = self._judge.similarity_at(self._judge.PLAINLY_TWO)
         kept = [speaker for speaker in speakers if speaker.embedding @ main.embedding > limit]
-        voice = pooled(origin, kept)
-        if voice.seconds < (1 - _WORTH_A_NOTICE) * sum(speaker.seconds for speaker in speakers):
+        seconds = sum(speaker.seconds for speaker in kept)
+        if seconds < (1 - _WORTH_A_NOTICE) * sum(speaker.seconds for speaker in speakers):
             _log.warning(
-                "%s: may hold several voices; only the main one counts, with %.0f s", origin, voice.seconds
+                "%s: may hold several voices; only the main one counts, with %.0f s", origin, seconds
             )
-        return voice._replace(narrowband=is_narrowband(samples))
+        return kept
 
-    def _speakers(self, samples: np.ndarray, speech: np.ndarray | None, options: Options) -> list[Voiceprint]:
-        analysis = self._engine.analyse(ArrayAudio(samples, RATE), speech, lambda seconds: None)
-        speakers = voiceprints_of(self._engine.assign(analysis, options))
+    def _analyse(self, samples: np.ndarray, speech: np.ndarray | None) -> Any:
+        return self.engine.analyse(ArrayAudio(samples, RATE), speech, lambda seconds: None)
+
+    def _speakers(self, analysis: Any, options: Options) -> list[Voiceprint]:
+        speakers = voiceprints_of(self.engine.assign(analysis, options))
         # A speaker who says a syllable has no embedding.
         return [speaker for speaker in speakers if speaker.embedding.any()]
+
+
+def _check_enough(prints: Sequence[Voiceprint], origin: str, whom: str) -> None:
+    if (seconds := sum(voiceprint.seconds for voiceprint in prints)) < LEAST_SECONDS:
+        raise InputError(
+            f"{origin}: has {int(seconds * 10) / 10} s of speech, too little to know {whom} by; "
+            f"the least is {LEAST_SECONDS:.0f} s, and 10 s is good"
+        )
 
 
 def _were_split_from_one_recording(paths: Sequence[Path]) -> bool:
@@ -231,16 +257,14 @@ def _pooled_by_label(prints: Sequence[Voiceprint]) -> list[Voiceprint]:
     return [pooled(clips[0].name, clips) for clips in speakers.values()]
 
 
-def _longest_turns(spans: np.ndarray) -> np.ndarray:
-    """The beginnings of the longest of (n, 2) spans in seconds, as sorted sample indices."""
+def longest_turns(spans: np.ndarray, seconds: float = _EPISODE_SECONDS) -> np.ndarray:
+    """About `seconds` from the beginnings of the longest of (n, 2) spans, as sorted sample indices."""
     spans = spans[np.argsort(spans[:, 0] - spans[:, 1], kind="stable")]
     lengths = np.minimum(spans[:, 1] - spans[:, 0], _TURN_SECONDS)
     # Somebody who speaks in a few long turns gives more of each.
-    if lengths.sum() < _EPISODE_SECONDS:
-        lengths = np.minimum(spans[:, 1] - spans[:, 0], _EPISODE_SECONDS)
-    chosen = np.column_stack([spans[:, 0], spans[:, 0] + lengths])[
-        lengths.cumsum() - lengths < _EPISODE_SECONDS
-    ]
+    if lengths.sum() < seconds:
+        lengths = np.minimum(spans[:, 1] - spans[:, 0], seconds)
+    chosen = np.column_stack([spans[:, 0], spans[:, 0] + lengths])[lengths.cumsum() - lengths < seconds]
     return (np.sort(chosen, axis=0) * RATE).astype(int)
 
 

@@ -23,11 +23,13 @@ from whowhen.formats.csv import table
 from whowhen.intervals import intersection, union
 from whowhen.turns import Diarization
 from whowhen.voices.matching import pooled, voiceprints_of
-from whowhen.voices.people import first_label
+from whowhen.voices.people import first_label, names_in
 
 CSV_NAME = "appearances.csv"
 # A speaker who has this share of the speech of each of two people is a mixture of them.
 _MIXED_SHARE = 0.2
+# With this much speech, an episode makes as good a sample as any later one.
+_AMPLE_SECONDS = 60
 _CURRENT, _REPLACED = "NOT replaced", "replaced AND people.name NOT NULL"
 _log = logging.getLogger(__name__)
 
@@ -41,6 +43,28 @@ class Appearance(NamedTuple):
     """Where to listen, to learn who this is."""
     audio: str
     """The way from the library's folder to the recording; empty if that was no file, or was replaced."""
+
+
+class Speech(NamedTuple):
+    """Where a person talks alone in an episode. `spans` is JSON."""
+
+    path: bytes
+    audio: str
+    track: int | None
+    spans: str
+
+
+def speech_by_name(database: Connection) -> dict[str, list[Speech]]:
+    """Each person's episodes that were files, the best for a sample first."""
+    names, by_name = names_in(database), defaultdict(list)
+    for person, *speech in database.execute(
+        "SELECT person, path, audio, track, spans FROM appearances JOIN episodes ON episode = episodes.id"
+        " WHERE appearances.result = episodes.result AND path NOT NULL"
+        " ORDER BY mixed, narrowband, min(seconds, ?) DESC, episode",
+        (_AMPLE_SECONDS,),
+    ):
+        by_name[names[person]].append(Speech(*speech))
+    return by_name
 
 
 def find_episode(database: Connection, folder: Path, source: Audio | Path) -> int | None:

@@ -51,7 +51,9 @@ def take_names(
     kept: set[int | None] = set()
     for speaker, label in labels.items():
         person = people.get(speaker)
-        if label == earlier.get(speaker) or not _is_news(database, person, label, names, speaker in earlier):
+        if label == earlier.get(speaker) or not _is_news(
+            database, person, label, names, earlier.get(speaker)
+        ):
             kept.add(person)
         elif name := _library_spelling(label, person, names, origin):
             # The engine may have split a person whom the correction calls two.
@@ -78,15 +80,15 @@ def take_names(
 
 
 def _is_news(
-    database: Connection, person: int | None, label: str, names: Mapping[int, str], read_before: bool
+    database: Connection, person: int | None, label: str, names: Mapping[int, str], earlier: str | None
 ) -> bool:
-    """A file that is read for the first time may date from before a rename, and show the name of then."""
+    """A past name may be left over from before a rename, unless the `earlier` label was today's name."""
     if _NO_NAME.fullmatch(label):
         return False
     if person is None:
         return True
     known_as = [names[person], first_label(person)]
-    if not read_before:
+    if earlier is None or token(earlier) != token(names[person]):
         past_names = database.execute("SELECT name FROM past_names WHERE person = ?", (person,))
         known_as += [name for (name,) in past_names]
     return token(label) not in map(token, known_as)

@@ -18,8 +18,8 @@ from whowhen.errors import InputError, UsageError
 from whowhen.turns import Diarization
 from whowhen.voices import episodes
 from whowhen.voices.database import transaction
-from whowhen.voices.enrolment import VOICEPRINTS, Enroller
-from whowhen.voices.episodes import Appearance, AppearanceTable
+from whowhen.voices.enrolment import VOICEPRINTS, Enroller, clips_in
+from whowhen.voices.episodes import Appearance, AppearanceTable, Speech
 from whowhen.voices.given_names import take_names
 from whowhen.voices.matching import KnownVoices, voiceprints_of, with_names
 from whowhen.voices.people import (
@@ -126,6 +126,16 @@ class Library:
         with self._open() as database:
             return episodes.appearances_in(database)
 
+    def speech(self) -> dict[str, list[Speech]]:
+        with self._open() as database:
+            return episodes.speech_by_name(database)
+
+    def clips(self) -> dict[str, list[Path]]:
+        """The clips in the folder, by what their person is called now."""
+        with self._open() as database:
+            called = dict(database.execute("SELECT clips, name FROM people WHERE name NOT NULL"))
+        return {called.get(name, name): paths for name, paths in clips_in(self.folder).items()}
+
     def rename(self, changes: Mapping[str, str]) -> None:
         """All at once, so two may swap. Those with one name are one person, until that is undone.
 
@@ -222,7 +232,10 @@ class Library:
             rows = database.execute(
                 "SELECT id, result, name, audio, files FROM episodes WHERE result AND NOT replaced"
             )
-            return [Episode(*row, list(folders.get(episode, ())), files) for episode, *row, files in rows]
+            return [
+                Episode(result, name, audio, list(folders.get(episode, ())), files)
+                for episode, result, name, audio, files in rows
+            ]
 
     def note_files(self, files: Mapping[int, str]) -> None:
         """Remember, by result, the state of an episode's files when its correction was looked for."""

@@ -106,8 +106,11 @@ class KnownVoices:
         prints = [voiceprint._replace(embedding=voiceprint.embedding.tolist()) for voiceprint in self.prints]
         return digest(self.threshold, prints)
 
-    def named(self, result: Diarization, least: int = 1) -> Diarization:
-        """The result with the names of those who are in it, and no fewer than `least` speakers."""
+    def named(self, result: Diarization, least: int = 1, kept: Collection[str] = ()) -> Diarization:
+        """The result with the names of those who are in it, and no fewer than `least` speakers.
+
+        The speakers in `kept` keep their labels.
+        """
         self.check(result)
         matches = self.matches(voiceprints_of(result), len(result.speakers) - least)
         names = {who: self.prints[match.nearest].name for who, match in matches.items() if match.accepted}
@@ -116,7 +119,7 @@ class KnownVoices:
         all_told_apart = len(strangers) <= 1 and len(names) + len(strangers) == len(result.speakers)
         if all_told_apart and result.runner_up and result.runner_up < len(result.speakers):
             result = _without_close_call(result)
-        return with_names(result, names, self.names)
+        return with_names(result, names | {speaker: speaker for speaker in kept}, self.names)
 
     def check(self, result: Diarization) -> None:
         if result.turns and not result.voices:

@@ -84,7 +84,8 @@ class Linker:
         """
         library, narrowband = self.library, opens_narrowband(source, options.track)
         with library.locked():
-            number = library.link(
-                assign(library.known()), source, settings, options.speaker_range[0], narrowband
-            )
+            result = assign(library.known())
+            number = library.link(result, source, settings, options.speaker_range[0], narrowband)
+            if options.name_mics:
+                library.take_names(number, result, result.name)
             return number, library.result(number)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from whowhen.algorithms.clustering import ahc_in_blocks, ahc_to_count, in_first_order
+from whowhen.algorithms.clustering import ahc_in_blocks, ahc_to_count, in_first_order, l2_normalise
 from whowhen.algorithms.filterbank import REACH
 from whowhen.algorithms.labelling import best_labels
 from whowhen.engines.neural import params
@@ -210,6 +210,8 @@ class SpeakerMemory:
         self._judge, self._max_speakers = _for_streams(judge), max_speakers
         self.centroids = np.zeros((0, 0), np.float32)
         """(speakers, d): the means of the duration-compensated embeddings."""
+        self.seconds = np.zeros(0)
+        """(speakers,): the speech behind each centroid."""
         self.labels: list[int | None] = []
         """For each speaker, the label under which most of their speech went out, unless another has it."""
         no_moments = Moments(*np.zeros((len(Moments._fields), 0)))
@@ -232,7 +234,8 @@ class SpeakerMemory:
         speakers = in_first_order(speakers * len(kinds) + kinds)
         if speakers.max() >= self._max_speakers:
             speakers = ahc_to_count(means, weights, speakers, self._max_speakers)
-        self._speaker_of_row, self.centroids = speakers, rows.added_up(speakers).means
+        totals = rows.added_up(speakers)
+        self._speaker_of_row, self.centroids, self.seconds = speakers, totals.means, totals.moments.seconds
         self._match_labels()
 
     def set_label(self, speaker: int, label: int) -> None:
@@ -368,6 +371,12 @@ class SpeakerTracker:
             self._memory.add(slots.as_groups(new), [Counter(row[row != _NO_LABEL].tolist()) for row in sent])
         self._context += [one for one in begun if one.end <= due.stop and one.num_speakers == 1]
         return confidences
+
+    def voices(self) -> dict[int, tuple[np.ndarray, float]]:
+        """Return the (d,) unit centroid and the seconds of speech of each label that has a speaker."""
+        memory = self._memory
+        speakers = zip(memory.labels, l2_normalise(memory.centroids), memory.seconds.tolist(), strict=True)
+        return {label: (centroid, seconds) for label, centroid, seconds in speakers if label is not None}
 
     def _label_due_frames(self, slots: _WindowSlots, step: StepAnalysis) -> dict[int, np.ndarray]:
         due = step.due
