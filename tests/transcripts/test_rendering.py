@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from whowhen.transcripts import SpokenWord, Transcript, load_words, parse_transcript, render
-from whowhen.transcripts.writers import cues
+from whowhen.transcripts.cues import cues
 
 NAME, MARKUP = "<b>A&B</b> *x*\n\n--> [y](z)", r"<script>alert(1)</script> {\an8} _a_ &amp; --> `c`"
 
@@ -35,7 +35,7 @@ def test_a_question_and_its_answer_are_two_cues():
 
 
 def test_times_that_step_back_leave_the_words_in_order(tmp_path):
-    words = (SpokenWord(1.02, 1.4, "first", "Ana", "\n"), SpokenWord(1, 1.6, "second", "Ana", "\n"))
+    words = (SpokenWord(1.02, 1.4, "first", "Ana", "\n"), SpokenWord(1, 1.6, "second", "Bo", "\n"))
     (path := tmp_path / "t.srt").write_text(render(Transcript(words), "srt"))
     assert load_words(path).text == "first second"
 
@@ -80,7 +80,7 @@ def test_markdown_shows_markup_as_text():
 def test_ffmpeg_finds_no_markup_in_the_srt(tmp_path):
     (path := tmp_path / "t.srt").write_text(render(HOSTILE, "srt"), encoding="utf-8")
     with av.open(str(path)) as file:
-        (shown,) = (part.ass.decode() for packet in file.demux() for part in packet.decode())
+        shown = " ".join(part.ass.decode() for packet in file.demux() for part in packet.decode())
     assert "{" not in shown
     assert "‹b›A&B‹/b›" in shown and "‹script›alert(1)‹/script›" in shown
 
@@ -123,6 +123,7 @@ def test_cues_are_short_in_order_and_lose_no_word(lines):
     transcript = spoken(*((speaker, " ".join(words * 5)) for speaker, words in lines))
     found = cues(transcript)
     assert [word for cue in found for word in cue.words] == list(transcript.words)
-    assert all(len(cue.text) <= 84 and 0 < cue.end - cue.start <= 7.001 for cue in found)
+    assert all(0.999 < cue.end - cue.start <= 7.001 for cue in found)
+    assert all(len(cue.rows) <= 2 and max(map(len, cue.rows)) <= 42 for cue in found)
     assert all(word.speaker == cue.speaker for cue in found for word in cue.words)
     assert all(cue.end <= later.start for cue, later in pairwise(found))

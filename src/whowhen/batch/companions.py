@@ -2,9 +2,11 @@
 
 import os
 import re
-from collections import Counter
+import time
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -22,16 +24,21 @@ from whowhen.formats import (
     recording_called,
     split_tiers,
 )
-from whowhen.formats.text import read_bytes, token
+from whowhen.formats.json import parse_text
+from whowhen.formats.text import read_bytes, read_text, token
 from whowhen.turns import Diarization
 
 WORD_SUFFIXES = (".json", ".ctm", ".vtt", ".srt")
 """Of two files with one stem, the earlier kind has the better times."""
+EDITS_SUFFIX = ".edits"
 # Seconds. Decoders differ a little on the length of one file.
 _LEEWAY = 1.0
 # Of files that are equally good, the one that holds the most comes first.
 _SUFFIXES = (".json", ".rttm", ".csv", ".TextGrid", ".txt")
 _FORMAT = re.compile(rb'"format"\s*:\s*"(whowhen[\w-]*)"')
+# Chrome, Firefox, Safari and the Finder.
+_COPY = re.compile(r"(.+?)(?: ?\(\d{1,3}\)|[- ]\d{1,3})\.(?:json|rttm)", re.IGNORECASE)
+_RELABELLED = re.compile(rb'^  "edits": .*?"named_turns": \[\[', re.MULTILINE)
 _SHARED_NAME = "; recordings of one name need label files in matching subfolders"
 
 
@@ -89,7 +96,62 @@ def results_in(folders: Iterable[Path], job: Job, ignored: set[Path]) -> list[Pa
     """Label files that are named after the recording, the newest first."""
     stems = [parent / job.place.name for folder in folders for parent in (folder, folder / HIDDEN)]
     files = [path for stem in stems for path in existing(stem, _SUFFIXES)]
+    files += [path for stem in stems[::2] for path in _downloaded_again(stem)]
     return _newest_first(path for path in files if path.resolve() not in ignored and _holds_turns(path))
+
+
+def edits_path(folder: Path, place: Path) -> Path:
+    """Where `transcripts.edits` keeps a recording's turns and words as they stand, as a result's JSON."""
+    return folder / HIDDEN / file_name(place, EDITS_SUFFIX)
+
+
+def correction_in(folders: Iterable[Path], name: str) -> tuple[Path, Diarization] | None:
+    """Return the newest turns of a recording that a person made, edited or renamed, with their file.
+
+    An edited transcript counts once a command has taken it in.
+    """
+    folders, place = list(folders), Path(name)
+    files = [path for path in results_in(folders, Job(place, place, {}), set()) if not is_as_written(path)][
+        :1
+    ]
+    for path in filter(os.path.isfile, (edits_path(folder, place) for folder in folders)):
+        files += [path] if _RELABELLED.search(read_bytes(path)) else []
+    if (newest := max(files, key=os.path.getmtime, default=None)) is None:
+        return None
+    return newest, parse_text(read_text(newest), newest) if newest.suffix == EDITS_SUFFIX else read(
+        newest, name
+    )
+
+
+def _downloaded_again(stem: Path) -> list[Path]:
+    """A browser numbers a download whose name is taken. Its content tells whose it is."""
+    try:
+        changed = stem.parent.stat().st_mtime
+        # A folder that has just changed may change again within its clock's tick.
+        listing = _numbered_files if time.time() - changed > 3 else _numbered_files.__wrapped__
+        names = listing(stem.parent.resolve(), changed).get(stem.name, ())
+    except OSError:
+        return []
+    copies = []
+    for path in (stem.parent / name for name in names):
+        with suppress(InputError):
+            if (
+                not entry_of(path)
+                and _holds_turns(path)
+                and recording_called(stem.name, read_all(path)) is not None
+            ):
+                copies.append(path)
+    return sorted(copies, key=lambda path: (len(path.name), path.name), reverse=True)
+
+
+@lru_cache(maxsize=64)
+def _numbered_files(folder: Path, changed: float) -> dict[str, list[str]]:
+    """The names of a folder's files that may be such copies, by the name that they have a number after."""
+    numbered = defaultdict(list)
+    with os.scandir(folder) as entries:
+        for copy in filter(None, (_COPY.fullmatch(entry.name) for entry in entries)):
+            numbered[copy[1]].append(copy[0])
+    return numbered
 
 
 class GivenResults:
@@ -100,6 +162,8 @@ class GivenResults:
 
     def files(self, job: Job) -> list[Path]:
         files = self._given.of(job, dict.fromkeys([*_SUFFIXES, *LABEL_FORMATS]))
+        if self._given.path.is_dir():
+            files += _downloaded_again(self._given.path / job.place)
         if self._given.tiers:
             return [path for path in files if path.suffix.lower() in TIER_SUFFIXES]
         return files

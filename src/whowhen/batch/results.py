@@ -16,7 +16,7 @@ from whowhen.checksums import digest, sound_of
 from whowhen.diarizer import Diarizer, OnProgress, shaped
 from whowhen.errors import InputError, UsageError
 from whowhen.formats import read
-from whowhen.formats.text import token
+from whowhen.formats.text import MAX_NAME, some_of, token
 from whowhen.options import AssignKeywords, Options, declarations
 from whowhen.options.declare import names_file
 from whowhen.turns import Diarization
@@ -32,6 +32,8 @@ class Found(NamedTuple):
     notes: tuple[str, ...]
     """What the user should know about the recording, and about the file that was reused."""
     path: Path | None = None
+    correction: str = ""
+    """The checksum of its turns, if a person made or edited it."""
 
 
 class _Earlier(NamedTuple):
@@ -52,7 +54,8 @@ class Results:
     `given` is a result, a label file or a folder of them. Otherwise the newest file that a person made or
     edited counts, then whowhen's newest that covers all of this audio and has every option which differs from
     its default. A new result is kept as JSON with the outputs; hidden, if `output` is one file and no folder.
-    `changes` are options that differ from the diarizer's, and need no new analysis.
+    `changes` are options that differ from the diarizer's, and need no new analysis. `rename` holds new
+    names for one recording's speakers, which `transcripts.edits` applies with people's other edits.
     """
 
     def __init__(
@@ -65,8 +68,12 @@ class Results:
         ignore: Iterable[Path] = (),
         output: Path | None = None,
         changes: AssignKeywords | None = None,
+        rename: Mapping[str, str] | None = None,
     ) -> None:
-        self._diarizer, self._redo, self._output = diarizer, redo, output
+        self._diarizer, self.redo, self._output = diarizer, redo, output
+        self.given, self._started = given is not None, False
+        self.rename, self.track = dict(rename or {}), diarizer.options.track
+        check_rename(self.rename, jobs)
         self._given = GivenResults(given, jobs) if isinstance(given, str | os.PathLike) else given
         self._ignored = {path.resolve() for path in ignore}
         self._changes: AssignKeywords = changes or {}
@@ -81,14 +88,16 @@ class Results:
 
     def of(self, job: Job, audio: Audio, progress: OnProgress) -> Found:
         """Return the given result, or one that can be reused. Or else diarize, and keep the result."""
+        update_linked_files(self._diarizer.library, collect=not self._started)
+        self._started = True
         if isinstance(self._given, Diarization):
             return self.adopt(job, audio, None, self._given)
         if self._given:
             return self.adopt(job, audio, *self._given.of(job))
-        if not self._redo and (found := self.existing(job, audio, job.home_folders)):
+        if not self.redo and (found := self.existing(job, audio, job.home_folders)):
             return found
         diarizer = self._diarizer
-        files = [] if self._redo else results_in(job.home_folders, job, self._ignored)
+        files = [] if self.redo else results_in(job.home_folders, job, self._ignored)
         passed_over = [earlier for earlier in self._earlier(job, audio, files) if earlier.shortfall]
         if (path := self._place(job, audio)) is None:
             result = diarizer(_recording(job, audio), progress=progress, **self._changes)
@@ -97,13 +106,13 @@ class Results:
                 forget(path)
             diarizer.prepare([job.source])
             # Only the record can judge a result that depends on model files or known voices.
-            redo = self._redo or not self._needs_models
+            redo = self.redo or not self._needs_models
             kept = Outputs(replace(job, targets={"json": path}), diarizer, redo=redo, changes=self._changes)
             analysis = None
             if kept.need_analysis():
                 analysis = diarizer.analyse(audio, progress=progress, **self._changes)
             written = kept.update(analysis)
-            update_linked_files(diarizer.library)
+            update_linked_files(diarizer.library, collect=False)
             result = read(path) if written is None else written
         notes = result.notes
         if passed_over and not self._needs_models and result.complete:
@@ -113,8 +122,10 @@ class Results:
 
     def folders(self, job: Job) -> list[Path]:
         """Where earlier work on the recording may lie: with its outputs, itself, or its given result."""
-        given = self._given.files(job) if isinstance(self._given, GivenResults) else []
-        return list(dict.fromkeys([*job.home_folders, *(path.parent for path in given)]))
+        return list(dict.fromkeys([*job.home_folders, *(path.parent for path in self.given_files(job))]))
+
+    def given_files(self, job: Job) -> list[Path]:
+        return self._given.files(job) if isinstance(self._given, GivenResults) else []
 
     def existing(self, job: Job, audio: Audio, folders: Iterable[Path]) -> Found | None:
         files = results_in(folders, job, self._ignored)
@@ -140,12 +151,15 @@ class Results:
                 notes += (f"{path} is about a recording called {result.name!r}; is it this one's?",)
         if unused := {key: value for key, value in self._asked.items() if key not in (*_SHAPING, "track")}:
             notes += (f"{_listed(unused)} cannot change the turns in {origin}",)
-        if diarizer.knows_voices and result.speakers and not any(map(ANONYMOUS.fullmatch, result.speakers)):
-            unlinked = ", and --link adds nobody" if diarizer.link else ""
-            notes += (f"{origin} has no SPEAKER_nn for --known to name, so its labels stay{unlinked}",)
+        all_named = result.speakers and not any(map(ANONYMOUS.fullmatch, result.speakers))
+        if diarizer.knows_voices and not diarizer.link and all_named:
+            notes += (f"{origin} has no SPEAKER_nn for --known to name, so its labels stay",)
+        correction = "" if path and is_as_written(path) else digest(result.turns)
         result = diarizer.named(shaped(result, self._options), _recording(job, audio))
+        update_linked_files(diarizer.library, collect=False)
         duration = result.duration or audio.duration or audio.expected_duration
-        return Found(replace(result, name=job.place.name, duration=duration), (*notes, *result.notes), path)
+        result = replace(result, name=job.place.name, duration=duration)
+        return Found(result, (*notes, *result.notes), path, correction)
 
     def _correction(self, job: Job, audio: Audio, path: Path) -> Found | None:
         """A file that a person made or edited, unless it is about another track than the one asked for."""
@@ -225,7 +239,7 @@ class Results:
         result = earlier.result if _shaping(earlier.options) else shaped(earlier.result, self._options)
         unasked = {key: value for key, value in earlier.options.items() if key not in (*self._asked, "track")}
         made_with = [_listed(unasked)] if unasked else []
-        if _names_in(result):
+        if _names_in(result) and not entry_of(earlier.path).get("relabelled"):
             made_with.append("known voices")
         notes = result.notes
         if made_with:
@@ -258,6 +272,30 @@ class Results:
                 return path
         hidden = folder / HIDDEN / path.name
         return hidden if is_as_written(hidden) or not os.path.lexists(hidden) else None
+
+
+def check_rename(rename: Mapping[str, str], jobs: Sequence[Job]) -> None:
+    if rename and len(jobs) > 1:
+        raise UsageError("--rename takes one recording, since each numbers its own speakers")
+    for old, new in rename.items():
+        if not new.strip() or len(new) > MAX_NAME:
+            raise UsageError(f"--rename must give {old!r} a name of 1 to {MAX_NAME} characters")
+
+
+def speakers_to_rename(
+    rename: Mapping[str, str], speakers: Sequence[str], origin: str, earlier: Iterable[tuple[str, str]] = ()
+) -> dict[str, str]:
+    """Return the new names by speaker, and refuse to rename somebody who is not there.
+
+    A label that was renamed `earlier` still means its speaker, so that a command can be run again.
+    """
+    meant, names = dict(earlier) | {speaker: speaker for speaker in speakers}, {}
+    for old, new in rename.items():
+        if meant.get(old) not in speakers:
+            there = f"there are {some_of(list(speakers))}" if speakers else "nobody speaks"
+            raise InputError(f"{origin}: has no speaker {old!r} to rename; {there}")
+        names[meant[old]] = new
+    return {old: new for old, new in names.items() if old != new}
 
 
 def unshaped(options: Options) -> AssignKeywords:

@@ -1,7 +1,9 @@
 """`whowhen diarize`."""
 
+import os
 import sys
 import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,18 +13,20 @@ from typer.core import TyperCommand
 
 from whowhen.audio import Audio, open_audio
 from whowhen.batch import Outcome, diarize_files
-from whowhen.batch.companions import SpeechLabels
-from whowhen.batch.jobs import Job, plot_format, with_plots
+from whowhen.batch.companions import EDITS_SUFFIX, SpeechLabels, edits_path
+from whowhen.batch.jobs import HIDDEN, Job, plan, plot_format, with_plots
 from whowhen.batch.outputs import Outputs
-from whowhen.batch.renaming import rename_voices, undo_rename
+from whowhen.batch.record import entry_of, write_recorded
+from whowhen.batch.renaming import rename_voices, undo_rename, update_linked_files
+from whowhen.batch.results import Results, check_rename, speakers_to_rename
 from whowhen.batch.runner import summary
 from whowhen.cli.console import command, notice, output_flag, print_utf8, progress_bar, turn_table
-from whowhen.cli.flags import Mics, pop_config, with_diarizer_flags
+from whowhen.cli.flags import Mics, Rename, parse_renames, pop_config, with_diarizer_flags
 from whowhen.cli.recordings import check_one_output, report, sources_of
 from whowhen.diarizer import Diarizer
-from whowhen.errors import UsageError
-from whowhen.formats import SUFFIXES, check_formats, render
-from whowhen.report.plot import check_plot
+from whowhen.errors import InputError, UsageError
+from whowhen.formats import LABEL_FORMATS, SUFFIXES, check_formats, render
+from whowhen.report.plot import check_plot, render_plot
 
 EXAMPLE = Path(__file__).parents[1] / "example" / "conversation.opus"
 # With those that people may try, so that they get a message and are not taken for audio.
@@ -58,12 +62,7 @@ def diarize(
     plot: Annotated[
         str | None, typer.Option(metavar="[png|svg|FILE]", help="Draw a timeline too; alone, as <name>.png.")
     ] = None,
-    renames: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--rename", metavar="OLD=NEW", help="Rename somebody in --known DIR, and in every result."
-        ),
-    ] = None,
+    renames: Rename = None,
     undo: Annotated[
         bool,
         typer.Option("--undo-rename", help="Take back the latest --rename in --known DIR, and any merge."),
@@ -86,8 +85,11 @@ def diarize(
     example: Annotated[bool, typer.Option("--example", help="Diarize the bundled conversation.")] = False,
     **flags: Any,
 ) -> int:
-    """Tell who spoke when in audio or video."""
-    config, known = pop_config(flags), flags["known"]
+    """Tell who spoke when in audio or video.
+
+    With --known DIR and no audio, --rename changes a name in that library, and in every result.
+    """
+    config, known, rename = pop_config(flags), flags["known"], parse_renames(renames)
     paths = [*(audio or ()), *[EXAMPLE] * example]
     formats = format_names.lower().replace(",", " ").split() if format_names else None
     check_formats(formats or ())
@@ -96,10 +98,10 @@ def diarize(
         if paths or renames or known is None:
             raise UsageError("--undo-rename takes only the library: --known DIR --undo-rename")
         return _report_renaming(undo_rename(known))
-    if renames:
-        if paths or known is None:
-            raise UsageError("--rename takes no audio, only the library: --known DIR --rename OLD=NEW")
-        return _report_renaming(rename_voices(known, _parse_renames(renames)))
+    if rename and not paths:
+        if known is None:
+            raise UsageError("--rename needs a recording, or else a library: --known DIR --rename OLD=NEW")
+        return _report_renaming(rename_voices(known, rename))
     if not paths:
         raise UsageError("name an audio file, or try --example")
     if voices and "json" not in (formats or [output.suffix[1:].lower() if output else ""]):
@@ -111,8 +113,13 @@ def diarize(
     diarizer = Diarizer(config, **flags)
     sources = sources_of(paths, mics, config.options.track)
     if output is None:
-        return _print(sources[0], diarizer, speech, formats[0] if formats else None, voices, plot, force)
-    began = time.perf_counter()
+        return _print(
+            sources[0], diarizer, speech, formats[0] if formats else None, voices, plot, force, rename
+        )
+    began, jobs = time.perf_counter(), plan(sources, output, formats)
+    check_rename(rename, jobs)
+    if diarizer.link:
+        _take_in_edits(output)
     with progress_bar() as show:
         outcomes = diarize_files(
             sources,
@@ -127,9 +134,47 @@ def diarize(
             progress=lambda share: show(share, "diarizing"),
             on_outcome=report,
         )
+    for number, job in enumerate(with_plots(jobs, plot) if plot else jobs):
+        if outcomes[number].error is None:
+            outcomes[number] = _with_edits(job, diarizer, rename, outcomes[number])
     if len(outcomes) > 1 or outcomes[0].skipped or ray:
         notice(summary(outcomes, time.perf_counter() - began))
     return 0 if all(outcome.ok for outcome in outcomes) else 1
+
+
+def _take_in_edits(output: Path) -> None:
+    """A library learns names from the results of all its recordings, so these must have the latest edits."""
+    from whowhen.transcripts.edits import edited_in
+
+    for path in sorted(output.glob(f"**/{HIDDEN}/*{EDITS_SUFFIX}")):
+        try:
+            edited_in(path.parents[1], path.stem, save=True)
+        except InputError as error:
+            notice(str(error))
+
+
+def _with_edits(job: Job, diarizer: Diarizer, rename: dict[str, str], outcome: Outcome) -> Outcome:
+    """Give the files that were just written or skipped the names and speakers that people chose."""
+    kept = edits_path(job.output_folder or Path(), job.place)
+    if not (rename or os.path.exists(kept)):
+        return outcome
+    from whowhen.transcripts.edits import Edits
+    from whowhen.transcripts.words import stored_words
+
+    pictures = {name: path for name, path in job.targets.items() if name not in SUFFIXES}
+    readable = [path for path in job.targets.values() if path.suffix.lower() in LABEL_FORMATS]
+    try:
+        results = Results([job], diarizer, given=readable[0] if readable else None, rename=rename)
+        found, edits = results.of(job, job.open(results.track), lambda share: None), Edits(job, results)
+        edited, _ = edits.apply(found, stored_words(job, job.home_folders, results.track))
+        notes = edits.save(due=list(pictures.values()))
+        for name, path in pictures.items() if edits.changed or not outcome.skipped else ():
+            write_recorded(path, render_plot(edited.result, name), entry_of(path))
+    except InputError as error:
+        notice(str(error))
+        return replace(outcome, skipped=False, error=str(error))
+    report(Outcome(job.origin, notes=(*edited.notes[len(found.notes) :], *notes)))
+    return replace(outcome, skipped=outcome.skipped and not edits.changed)
 
 
 def _print(
@@ -140,7 +185,9 @@ def _print(
     voices: bool,
     plot: str | None,
     force: bool,
+    rename: dict[str, str],
 ) -> int:
+    check_rename(rename, [])
     audio = open_audio(source, track=diarizer.options.track)
     # A pipe can be opened only once.
     source = source if isinstance(source, Path) and source.is_file() else audio
@@ -154,8 +201,10 @@ def _print(
         picture = Outputs(job, diarizer, regions, voices=voices, force=force)
         if not force:
             picture.record.check_replaceable()
+    update_linked_files(diarizer.library)
     with progress_bar() as show:
         result = diarizer(source, speech=regions, progress=lambda share: show(share, audio.name))
+    result = result.renamed(speakers_to_rename(rename, result.speakers, audio.origin))
     report(Outcome(audio.origin, notes=result.notes))
     # Unless a format is named, a terminal gets a table, and a pipe RTTM.
     if format_name is None and sys.stdout.isatty():
@@ -165,17 +214,6 @@ def _print(
     if picture:
         picture.write(result)
     return 0 if result.complete else 1
-
-
-def _parse_renames(renames: list[str]) -> dict[str, str]:
-    names: dict[str, str] = {}
-    for rename in renames:
-        old, equals, new = rename.partition("=")
-        if not equals:
-            raise UsageError(f"--rename takes OLD=NEW, not {rename!r}")
-        if names.setdefault(old, new) != new:
-            raise UsageError(f"--rename gives {old!r} two names, {names[old]!r} and {new!r}")
-    return names
 
 
 def _report_renaming(outcomes: list[Outcome]) -> int:

@@ -33,6 +33,10 @@ Mics = Annotated[
     bool, typer.Option("--mics", help="The files, or those in the folder, are one recording's microphones.")
 ]
 Force = Annotated[bool, typer.Option("--force", help="Replace outputs that you wrote or edited.")]
+Rename = Annotated[
+    list[str] | None,
+    typer.Option("--rename", metavar="OLD=NEW", help="Rename a speaker, such as SPEAKER_00=Ana."),
+]
 _KNOWN_HELP = "Name the speakers who have a clip here, such as Ana.wav or Ana/1.mp3."
 _LINK_HELP = "Add new speakers to --known DIR, so that each has one label everywhere."
 _THRESHOLD_HELP = "The score that a name needs.  [default: by the voice model]"
@@ -86,13 +90,23 @@ def pop_config(flags: dict[str, Any]) -> Config:
 
 
 def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
-    values: dict[str, Any] = {}
-    for setting in settings:
-        key, equals, value = setting.partition("=")
-        if not equals:
-            raise UsageError(f"--set takes KEY=VALUE, not {setting!r}")
-        values[key.strip().replace("-", "_")] = value.strip() or None
-    return values
+    pairs = (_pair(setting, "--set takes KEY=VALUE") for setting in settings)
+    return {key.replace("-", "_"): value or None for key, value in pairs}
+
+
+def parse_renames(renames: Iterable[str] | None) -> dict[str, str]:
+    names: dict[str, str] = {}
+    for old, new in (_pair(rename, "--rename takes OLD=NEW") for rename in renames or ()):
+        if names.setdefault(old, new) != new:
+            raise UsageError(f"--rename gives {old!r} two names, {names[old]!r} and {new!r}")
+    return names
+
+
+def _pair(text: str, usage: str) -> tuple[str, str]:
+    left, equals, right = text.partition("=")
+    if not equals:
+        raise UsageError(f"{usage}, not {text!r}")
+    return left.strip(), right.strip()
 
 
 def add_parameters(command: Command, added: Iterable[inspect.Parameter]) -> Command:

@@ -10,7 +10,16 @@ import typer
 from whowhen.audio import MEDIA_SUFFIXES
 from whowhen.batch.companions import is_transcript_json
 from whowhen.cli.console import command, notice, output_flag, printable, progress_bar
-from whowhen.cli.flags import Force, GivenResult, Mics, Redo, pop_config, with_diarizer_flags
+from whowhen.cli.flags import (
+    Force,
+    GivenResult,
+    Mics,
+    Redo,
+    Rename,
+    parse_renames,
+    pop_config,
+    with_diarizer_flags,
+)
 from whowhen.cli.recordings import check_is_result, check_one_output, finish, report, sources_of, take_result
 from whowhen.diarizer import Diarizer
 from whowhen.report.player import view_files
@@ -37,6 +46,7 @@ def view(
     reference: Annotated[
         Path | None, typer.Option(metavar="FILE_OR_DIR", help="Show the errors against these labels.")
     ] = None,
+    renames: Rename = None,
     mics: Mics = False,
     open_page: Annotated[bool, typer.Option("--open", help="Open the (first) page in your browser.")] = False,
     redo: Redo = False,
@@ -62,6 +72,7 @@ def view(
             result=result,
             words=words,
             reference=reference,
+            rename=parse_renames(renames),
             redo=redo,
             force=force,
             progress=lambda share: show(share, "making pages"),

@@ -5,10 +5,8 @@ Only free-standing numbers, quoted texts and flags carry data, so one reader ser
 
 import codecs
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-
-import numpy as np
 
 from whowhen.errors import InputError
 from whowhen.formats.text import MAX_SECONDS, decoded, distinct, line_error, one_line, read_bytes
@@ -16,6 +14,7 @@ from whowhen.formats.tiers import Tier, from_tiers
 from whowhen.intervals import union
 from whowhen.turns import Diarization
 
+_Interval = tuple[float, float, str]
 _SAVE_AS_TEXT = "in Praat, choose 'Save as text file'"
 _TOKEN = re.compile(
     r'"(?P<text>[^"]*+(?:""[^"]*+)*+)"|!.*|<(?P<flag>\w+)>'
@@ -87,25 +86,38 @@ def _tier(tokens: _Tokens) -> Tier:
 def render(result: Diarization) -> str:
     """Return a TextGrid in the long form, with an interval tier for each speaker."""
     names = distinct({speaker: one_line(speaker) for speaker in result.speakers})
+    tiers = {
+        names[speaker]: [(start, end, names[speaker]) for start, end in union(spans.round(6)).tolist()]
+        for speaker, spans in result.spans().items()
+    }
+    return render_tiers(tiers, max(result.duration or 0.0, 0.0, *(turn.end for turn in result)))
+
+
+def render_tiers(tiers: Mapping[str, Sequence[_Interval]], duration: float) -> str:
+    """Return a TextGrid of tiers whose intervals are sorted and disjoint."""
     # Praat refuses a grid with no tier or no length.
-    tiers = {names[speaker]: spans for speaker, spans in result.spans().items()} or {"speaker": np.empty(0)}
-    end = round(max(result.duration or 0.0, 0.001, *(turn.end for turn in result)), 6)
+    tiers = tiers or {"speaker": []}
+    end = round(max(duration, 0.001, *(intervals[-1][1] for intervals in tiers.values() if intervals)), 6)
     lines = ['File type = "ooTextFile"', 'Object class = "TextGrid"', "", "xmin = 0", f"xmax = {end:.6f}"]
     lines += ["tiers? <exists>", f"size = {len(tiers)}", "item []:"]
-    for number, (name, spans) in enumerate(tiers.items(), 1):
+    for number, (name, intervals) in enumerate(tiers.items(), 1):
         lines.append(f"    item [{number}]:")
-        lines += (" " * 8 + line for line in _tier_lines(name.replace('"', '""'), spans, end))
+        lines += (" " * 8 + line for line in _tier_lines(name, intervals, end))
     return "\n".join(lines) + "\n"
 
 
-def _tier_lines(name: str, spans: np.ndarray, end: float) -> Iterator[str]:
+def _tier_lines(name: str, intervals: Sequence[_Interval], end: float) -> Iterator[str]:
     """A tier must cover the whole grid, so pauses become intervals with no text."""
-    edges = [0.0, *union(spans.round(6)).ravel().tolist(), end]
+    edges = [0.0, *(time for interval in intervals for time in interval[:2]), end]
     kept = [index for index in range(len(edges) - 1) if edges[index + 1] > edges[index]]
-    yield from ('class = "IntervalTier"', f'name = "{name}"', "xmin = 0", f"xmax = {end:.6f}")
+    yield from ('class = "IntervalTier"', f"name = {_quoted(name)}", "xmin = 0", f"xmax = {end:.6f}")
     yield f"intervals: size = {len(kept)}"
     for number, index in enumerate(kept, 1):
         yield f"intervals [{number}]:"
         yield f"    xmin = {edges[index]:.6f}"
         yield f"    xmax = {edges[index + 1]:.6f}"
-        yield f'    text = "{name if index % 2 else ""}"'
+        yield f"    text = {_quoted(intervals[index // 2][2] if index % 2 else '')}"
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'

@@ -5,12 +5,15 @@ change. So the words' speakers are chosen together: as the sequence with the mos
 turns, less a cost for each change that is small between sentences and large within one.
 """
 
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
+from whowhen.intervals import covered
 from whowhen.transcripts.phrases import Phrase, TimedText, spoken_words
 from whowhen.transcripts.transcript import SEGMENT_BREAK, SpokenWord, Transcript, Word
 from whowhen.turns import Diarization
@@ -22,31 +25,134 @@ _PAUSE = 0.25
 _NEAREST = 0.06
 # In overlap, the share of the evidence that only the leading speaker gets.
 _LEAD = 0.3
+# Evidence that outweighs a change of speaker on each side.
+_CERTAIN = 10.0
+_Known = dict[int, str | None]
+"""The speakers that are not open to choice, by the place of their word."""
 
 
 def attribute(words: Transcript | Sequence[Word], diarization: Diarization) -> Transcript:
     """Every word with a speaker, which is None only if there are no turns. Order, text and times stay."""
     if not isinstance(words, Transcript):
         words = Transcript(tuple(spoken_words([Phrase([TimedText(*word[:3]) for word in words])])[0]))
-    speakers: list[str | None] = [None] * len(words.words)
-    if words.words and len(diarization.speech()):
-        times = np.array([word[:2] for word in words.words], float)
-        speakers = _viterbi(_evidence(times, diarization), _change_costs(words.words))
+    if words.speakers_final:
+        return _with_speakers(words, diarization, {n: word.speaker for n, word in enumerate(words.words)})
+    known = _pinned_speakers(words.words, diarization) if words.pinned else {}
+    return _with_speakers(words, diarization, known | _in_corrected_turns(words.words, diarization))
+
+
+def follow_turns(transcript: Transcript, before: Diarization, after: Diarization) -> Transcript:
+    """Carry the words' speakers over to corrected turns, as the player does: a word stays with its turn.
+
+    A word also goes to a turn that now reaches over it. Only the words of turns that are gone get attributed.
+    """
+    heirs, words = _heirs(before, after), transcript.words
+    if len(heirs) < len(before) / 2:
+        return attribute(transcript, after)
+    known = _in_corrected_turns(words, after)
+    known |= {row: heirs[turn] for row, turn in enumerate(turn_numbers(words, before)) if turn in heirs}
+    carried = Diarization(tuple(before.turns[n]._replace(speaker=heir) for n, heir in heirs.items()))
+    unchanged = _alone_in(words, carried, after)
+    known |= {row: who for row, who in _alone_in(words, after, after).items() if row not in unchanged}
+    return _with_speakers(transcript, after, known)
+
+
+def turn_numbers(words: Sequence[SpokenWord], diarization: Diarization) -> list[int | None]:
+    """Return the place in `diarization.turns` of each word's turn: the nearest of its speaker's, if any."""
+    turns, numbers = diarization.turns, defaultdict[str | None, list[int]](list)
+    for number, turn in enumerate(turns):
+        numbers[turn.speaker].append(number)
+
+    def nearest(word: SpokenWord) -> int | None:
+        candidates, middle = numbers[word.speaker], (word.start + word.end) / 2
+        later = bisect_right(candidates, middle, key=lambda number: turns[number].start)
+        beside = candidates[max(later - 1, 0) : later + 1]
+        return min(beside, key=lambda n: max(turns[n].start - middle, middle - turns[n].end), default=None)
+
+    return list(map(nearest, words))
+
+
+def _with_speakers(words: Transcript, diarization: Diarization, known: _Known) -> Transcript:
+    speakers = [known.get(row) for row in range(len(words.words))]
+    if len(known) < len(speakers) and len(diarization.speech()):
+        evidence = _evidence(_times(words.words), diarization)
+        for row, speaker in known.items():
+            evidence[row] = {} if speaker is None else {speaker: _CERTAIN}
+        speakers = _viterbi(evidence, _change_costs(words.words))
     return replace(
         words,
         words=tuple(SpokenWord(*w[:3], who, w.before) for w, who in zip(words.words, speakers, strict=True)),
         name=diarization.name,
         duration=diarization.duration or words.duration,
         complete=words.complete and diarization.complete,
+        pinned=False,
+        turns=diarization.turns,
     )
+
+
+def _times(words: Sequence[SpokenWord]) -> np.ndarray:
+    return np.array([word[:2] for word in words], float).reshape(-1, 2)
+
+
+def _pinned_speakers(words: Sequence[SpokenWord], diarization: Diarization) -> _Known:
+    """Labels may have changed since recognition, so each counts for whoever now has most of its words."""
+    times, spans, known = _times(words), diarization.spans(), _Known()
+    for label in {word.speaker for word in words} - {None} if spans else ():
+        rows = np.flatnonzero([word.speaker == label for word in words])
+        seconds = {who: (seconds_within(spans[who], times[rows]).sum(), who == label) for who in spans}
+        ranked = sorted(spans, key=seconds.__getitem__)
+        known |= dict.fromkeys(rows.tolist(), ranked[-1])
+        # A turn that went to somebody else takes its words along.
+        for speaker in ranked:
+            known |= dict.fromkeys(rows[covered(spans[speaker], times[rows].mean(axis=1))].tolist(), speaker)
+    return known
+
+
+def _in_corrected_turns(words: Sequence[SpokenWord], diarization: Diarization) -> _Known:
+    """A turn that a person has set has no confidence, where the engine's turns have one."""
+    corrected = tuple(turn for turn in diarization if turn.confidence is None)
+    return _alone_in(words, Diarization(corrected), diarization) if len(corrected) < len(diarization) else {}
+
+
+def _alone_in(words: Sequence[SpokenWord], chosen: Diarization, everybody: Diarization) -> _Known:
+    """The speakers of the words whose middle lies in a `chosen` turn, while nobody else speaks."""
+    middles, spans, known = _times(words).mean(axis=1), everybody.spans(), _Known()
+    alone = sum(covered(spoken, middles) for spoken in spans.values()) == 1
+    for speaker, spoken in chosen.spans().items():
+        known |= dict.fromkeys(np.flatnonzero(covered(spoken, middles) & alone).tolist(), speaker)
+    return known
+
+
+def _heirs(before: Diarization, after: Diarization) -> dict[int, str]:
+    """The speaker that each of the turns `before` has `after`, unless it was cut or deleted."""
+    old, new = (np.array([turn[:2] for turn in turns], float).reshape(-1, 2) for turns in (before, after))
+    # RTTM keeps milliseconds.
+    old, new = (np.round(spans * 1000).astype(int) for spans in (old, new))
+    were, are = defaultdict[tuple, list[str]](list), defaultdict[tuple, list[str]](list)
+    for speakers, spans, turns in ((were, old, before), (are, new, after)):
+        for span, turn in zip(spans.tolist(), turns, strict=True):
+            speakers[tuple(span)].append(turn.speaker)
+    changed = np.array([tuple(span) not in were for span in new.tolist()], bool)
+    heirs = {}
+    for number, ((start, end), turn) in enumerate(zip(old.tolist(), before, strict=True)):
+        if same := are[start, end]:
+            heirs[number] = max(same, key=lambda who: (who == turn.speaker, who not in were[start, end]))
+            continue
+        # The player joins a moved turn with any that its new speaker has at that time.
+        around = (new[:, 0] <= start) & (end <= new[:, 1])
+        if (touched := changed & (new[:, 0] < end) & (start < new[:, 1])).any():
+            around &= touched
+        if around.sum() == 1:
+            heirs[number] = after.turns[int(around.argmax())].speaker
+    return heirs
 
 
 def seconds_within(spans: np.ndarray, windows: np.ndarray) -> np.ndarray:
     """How much of each of the (n, 2) `windows` the sorted, disjoint `spans` cover."""
     if not len(spans):
         return np.zeros(len(windows))
-    covered = np.cumsum(np.diff(spans, prepend=spans[:, :1]))
-    return np.diff(np.interp(windows, spans.ravel(), covered))[:, 0]
+    elapsed = np.cumsum(np.diff(spans, prepend=spans[:, :1]))
+    return np.diff(np.interp(windows, spans.ravel(), elapsed))[:, 0]
 
 
 def _evidence(times: np.ndarray, diarization: Diarization) -> list[dict[str, float]]:

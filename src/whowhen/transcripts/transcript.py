@@ -3,15 +3,18 @@
 Every later release must read every earlier version of that JSON.
 """
 
+import json
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from whowhen.errors import InputError
+from whowhen.formats import json as result_json
 from whowhen.formats.json import Seconds, Stored
+from whowhen.turns import Diarization, Turn
 
 TRANSCRIPT_VERSION = 1
 SEGMENT_BREAK = "\n"
@@ -75,6 +78,12 @@ class Transcript:
     notes: tuple[str, ...] = ()
     complete: bool = True
     """False if the audio ended before its header said that it would."""
+    pinned: bool = field(default=False, repr=False, compare=False, kw_only=True)
+    """Whether the words that have a speaker were heard in that speaker's turn or channel alone."""
+    speakers_final: bool = field(default=False, repr=False, compare=False, kw_only=True)
+    """Whether the words' speakers are settled, so that `attribute` leaves them."""
+    turns: tuple[Turn, ...] = field(default=(), repr=False, compare=False, kw_only=True)
+    """The turns that gave the words their speakers, which tell of pauses and overlap."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "words", tuple(self.words))
@@ -124,13 +133,31 @@ class _StoredLine(Stored):
     words: list[_StoredWord]
 
 
+class StatedLine(Stored):
+    """What a line says of itself, which is where people edit rather than in its words."""
+
+    start: Seconds = 0
+    speaker: str | None = None
+    text: str = ""
+
+
+class _StatedLines(Stored):
+    lines: list[StatedLine]
+
+
 class _StoredTranscript(Stored):
     name: str | None = None
     duration: Seconds | None = None
     language: str | None = None
     complete: bool = True
     notes: tuple[str, ...] = ()
+    pinned: bool = False
     lines: list[_StoredLine]
+
+
+class _DownloadedWords(Stored):
+    language: str | None = None
+    words: list[_StoredWord] | None = None
 
 
 def as_dict(transcript: Transcript) -> dict[str, Any]:
@@ -142,6 +169,7 @@ def as_dict(transcript: Transcript) -> dict[str, Any]:
         "language": transcript.language,
         "complete": transcript.complete,
         "notes": transcript.notes,
+        **({"pinned": True} if transcript.pinned else {}),
         "speakers": transcript.speakers,
         "lines": [
             line._asdict() | {"words": [word._asdict() for word in line.words]} for line in transcript.lines
@@ -156,15 +184,52 @@ def is_whowhen_json(document: Any) -> bool:
 def from_dict(values: dict[str, Any], path: Path) -> Transcript:
     """The lines' own times and text are left unread, since the words give them."""
     if values["format"] != _FORMAT:
-        raise InputError(f"{path}: holds speakers' turns, and no words")
+        if (transcript := parse_download(json.dumps(values), path)[1]) is None:
+            raise InputError(f"{path}: holds speakers' turns, and no words")
+        return transcript
     document = _StoredTranscript.read(values, TRANSCRIPT_VERSION, path)
-    words = (
-        SpokenWord(word.start, max(word.start, word.end), word.text, word.speaker, word.before)
-        for line in document.lines
-        for word in line.words
-        if word.text.strip()
-    )
-    name = document.name or path.stem
     return Transcript(
-        tuple(words), name, document.duration, document.language, document.notes, document.complete
+        _spoken(word for line in document.lines for word in line.words),
+        document.name or path.stem,
+        document.duration,
+        document.language,
+        document.notes,
+        document.complete,
+        pinned=document.pinned,
+    )
+
+
+def stated_lines(values: dict[str, Any], path: Path) -> list[StatedLine]:
+    return _StatedLines.read(values, TRANSCRIPT_VERSION, path).lines
+
+
+def as_download(result: Diarization, transcript: Transcript | None) -> dict[str, Any]:
+    """Return the document that the player downloads: a result's JSON, with any words and their speakers."""
+    document = result_json.as_dict(result)
+    if transcript is not None:
+        document |= {"language": transcript.language, "words": [word._asdict() for word in transcript.words]}
+    return document
+
+
+def parse_download(text: str, path: Path) -> tuple[Diarization, Transcript | None]:
+    """Read what `as_download` gives. `path` is where it came from, for messages."""
+    result = result_json.parse_text(text, path)
+    document = _DownloadedWords.read(result_json.loads(text, path), result_json.JSON_VERSION, path)
+    if document.words is None:
+        return result, None
+    return result, Transcript(
+        _spoken(document.words),
+        result.name,
+        result.duration,
+        document.language,
+        complete=result.complete,
+        turns=result.turns,
+    )
+
+
+def _spoken(words: Iterable[_StoredWord]) -> tuple[SpokenWord, ...]:
+    return tuple(
+        SpokenWord(word.start, max(word.start, word.end), word.text, word.speaker, word.before)
+        for word in words
+        if word.text.strip()
     )

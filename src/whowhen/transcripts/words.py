@@ -1,7 +1,8 @@
 """A recording's words when no recogniser runs: the user's files, and the words kept by an earlier run."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,12 +22,13 @@ from whowhen.intervals import union
 from whowhen.transcripts.attribution import seconds_within
 from whowhen.transcripts.readers import WordFile
 from whowhen.transcripts.transcript import Transcript, as_dict, from_dict
-from whowhen.turns import Diarization
+from whowhen.turns import Diarization, Turn
 
 _ENOUGH_WORDS = 10
 # Seconds.
 _NEAR, _PAUSE, _ENOUGH_PAUSE = 1.0, 0.3, 2.0
 _MIN_PAUSE_CORRELATION = 0.15
+_MOST_SPEECH = 0.9
 
 
 class GivenWords:
@@ -96,26 +98,53 @@ def keep_words(job: Job, words: Transcript, track: int, recogniser: list[Any] | 
     """Words from the user's file have no `recogniser`, and never displace recognised ones."""
     if folder := job.output_folder:
         source = {"audio": sound_of(job.source), "track": track, "recogniser": recogniser}
+        source["speech"] = Diarization(words.turns).speech().round(2).tolist()
         path = _kept_path(folder, job, "heard" if recogniser else "given")
         write_atomically(path, dumps({"heard_in": source} | as_dict(words)))
 
 
+def lack_speech(words: Transcript, diarization: Diarization) -> bool:
+    """Whether kept words were recognised in turns that left out much of the speech."""
+    if not words.turns:
+        return False
+    heard = union(Diarization(words.turns).speech() + np.array([-_NEAR, _NEAR]))
+    speech = diarization.speech()
+    return bool(seconds_within(heard, speech).sum() < _MOST_SPEECH * np.diff(speech).sum())
+
+
+def forget_words(job: Job, folders: Iterable[Path], track: int | None) -> None:
+    """Delete the kept words, once a person's have taken their place."""
+    for path, _, _ in list(_kept(job, folders, track)):
+        # They are never read again, so those in somebody else's folder may stay.
+        with suppress(OSError):
+            path.unlink()
+
+
 def stored_words(
-    job: Job, folders: Iterable[Path], track: int, recogniser: list[Any] | None = None
+    job: Job, folders: Iterable[Path], track: int | None, recogniser: list[Any] | None = None
 ) -> Transcript | None:
-    """The newest words of this very audio; given a recogniser's identity, only its own."""
+    """The newest words of this very audio; given a recogniser's identity, only its own.
+
+    With no `track`, the audio is not looked at, and the recording's name is enough.
+    """
+    return next(
+        (words for _, made_by, words in _kept(job, folders, track) if recogniser in (None, made_by)), None
+    )
+
+
+def _kept(job: Job, folders: Iterable[Path], track: int | None) -> Iterator[tuple[Path, Any, Transcript]]:
+    """Each file of kept words, with its recogniser and its words, the newest first."""
     paths = [_kept_path(folder, job, kind) for folder in folders for kind in ("heard", "given")]
     for path in sorted(filter(os.path.isfile, paths), key=os.path.getmtime, reverse=True):
-        try:
+        # The words can be had again, so a damaged copy counts as none.
+        with suppress(InputError, LookupError, TypeError, ValueError):
             document = loads(read_text(path), path)
             source = document["heard_in"]
-            same_sound = source["audio"] == sound_of(job.source) and job.same_track(source["track"], track)
-            if same_sound and recogniser in (None, source["recogniser"]):
-                return from_dict(document, path)
-        except (InputError, LookupError, TypeError):
-            # The words can be had again, so a damaged copy counts as none.
-            continue
-    return None
+            if track is None or (
+                source["audio"] == sound_of(job.source) and job.same_track(source["track"], track)
+            ):
+                turns = tuple(Turn(start, end, "") for start, end in source.get("speech", ()))
+                yield path, source["recogniser"], replace(from_dict(document, path), turns=turns)
 
 
 def _kept_path(folder: Path, job: Job, kind: str) -> Path:

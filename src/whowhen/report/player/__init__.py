@@ -5,14 +5,15 @@ markup, styles and scripts are the files under `page/`; `scripts/main.js` is whe
 """
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from whowhen.audio import Audio
 from whowhen.batch.companions import Companions, is_transcript_json
 from whowhen.batch.jobs import Job, Source
-from whowhen.batch.record import Record, is_as_written
+from whowhen.batch.record import Record, entry_of, is_as_written
 from whowhen.batch.results import Found, Results
 from whowhen.batch.runner import Outcome, phases, plan_outputs, run_batch
 from whowhen.checksums import digest
@@ -22,6 +23,7 @@ from whowhen.formats import LABEL_FORMATS, PathLike, render
 from whowhen.report.player.data import player_data
 from whowhen.report.player.document import player_page, player_shell
 from whowhen.transcripts import Transcript, attribute
+from whowhen.transcripts.edits import Edits
 from whowhen.transcripts.words import GivenWords, checked_against_audio, stored_words
 from whowhen.turns import Diarization, Turn
 from whowhen.version import VERSION
@@ -38,6 +40,7 @@ def view_files(
     result: Diarization | PathLike | None = None,
     words: PathLike | None = None,
     reference: PathLike | None = None,
+    rename: Mapping[str, str] | None = None,
     redo: bool = False,
     force: bool = False,
     progress: OnProgress | None = None,
@@ -46,7 +49,8 @@ def view_files(
     """Make a page for each recording in `output`, a folder or one HTML file, as `whowhen view` does.
 
     `result`, `words` and `reference` are files, or folders of files named after the recordings. A `result`
-    that is whowhen's transcript JSON brings its words. Without `force`, a page that whowhen did not write,
+    that is whowhen's transcript JSON brings its words, and words that somebody edited come before any others.
+    `rename` gives one recording's speakers new names. Without `force`, a page that whowhen did not write,
     or that was edited since, stays, and its recording fails.
     """
     diarizer, output = diarizer or Diarizer(), Path(output)
@@ -58,14 +62,14 @@ def view_files(
     # With no options, which would reshape a reference or rename its speakers.
     references = None if reference is None else Results(jobs, Diarizer(), given=reference)
     ignore = () if reference is None else _reference_files(reference, jobs)
-    results = Results(jobs, diarizer, given=result, redo=redo, ignore=ignore, output=output)
+    results = Results(jobs, diarizer, given=result, redo=redo, ignore=ignore, output=output, rename=rename)
 
     def work(job: Job, report: OnProgress) -> Outcome:
         audio = job.open(track)
         if not force:
             Record(job, "", "view").check_replaceable()
         diarizing, encoding = phases(report, _DIARIZING_SHARE)
-        expected, doubts, _ = references.of(job, audio, diarizing) if references else (None, (), None)
+        expected, doubts = references.of(job, audio, diarizing)[:2] if references else (None, ())
         if given_transcript:
             found = _result_behind(*given_transcript.of(job), results, job, audio)
         else:
@@ -75,12 +79,16 @@ def view_files(
             transcript: Transcript | None = checked_against_audio(loaded, found.result, audio, path)
         else:
             transcript = stored_words(job, results.folders(job), track)
+        edits, pages = Edits(job, results), list(job.targets.values())
+        found, transcript = edits.apply(found, transcript)
+        transcript, outdated = transcript and replace(transcript, speakers_final=True), edits.save(due=pages)
         shown = render(found.result, "json"), transcript and transcript.words, expected and expected.turns
         record = Record(job, digest(VERSION, player_shell(), track, *shown), "view")
         if not (skipped := record.finished()):
             page = player_page(audio, found.result, transcript, expected, progress=encoding)
             record.write({"html": page}, found.result.complete and audio.complete)
-        notes = [*found.notes, *doubts, *audio.notes, *(transcript.notes if transcript else ())]
+        edits.wrote(pages)
+        notes = [*found.notes, *doubts, *audio.notes, *(transcript.notes if transcript else ()), *outdated]
         complete = found.result.complete and audio.complete
         return Outcome(
             job.origin, tuple(job.targets.values()), skipped, tuple(dict.fromkeys(notes)), complete
@@ -93,7 +101,8 @@ def _result_behind(path: Path, transcript: Transcript, results: Results, job: Jo
     """The result that a transcript was made from, if it lies beside it; or else its lines, as turns."""
     with suppress(InputError):
         found = results.existing(job, audio, [path.parent])
-        if found and attribute(transcript, found.result).words == transcript.words:
+        edited = entry_of(path) and not is_as_written(path)
+        if found and (edited or attribute(transcript, found.result).words == transcript.words):
             return found
     turns = (Turn(*line[:2], line.speaker) for line in transcript.lines if line.speaker is not None)
     return results.adopt(job, audio, path, Diarization(tuple(turns), transcript.name, transcript.duration))

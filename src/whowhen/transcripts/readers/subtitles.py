@@ -23,6 +23,8 @@ from whowhen.transcripts.phrases import (
     looks_like_a_name,
 )
 
+SRT_LOOKALIKES = str.maketrans("<>{}\\", "‹›｛｝＼")
+"""What our SubRip has for the characters that players take for markup, since it has no escapes."""
 _TIMING = re.compile(r"\s*+(-?\d[\d:.,]*+)\s*+-->\s*+(\S*+)(?:\s++[\w-]++:\S++)*+\s*+(.*)")
 _BROKEN_TIMING = re.compile(r"\s*\d+:\d\d:\d\d[.,]\d+\s*[-–—>]")
 _CLOCK = re.compile(r"(?:(\d{1,6}):)?(\d{1,6}):([0-5]?\d)(?:(?:[.,]|:(?=\d{3}$))(\d{1,9}))?")
@@ -35,7 +37,8 @@ _SRT_STYLE = re.compile(r"\{\\[^{}\n]{0,200}\}")
 _SRT_HIGHLIGHT = re.compile(r"\{\\(?:1?c&|[bu]1)[^{}\n]{0,200}\}([^{}\n]++)\{\\[^{}\n]{0,200}\}")
 _SPACE_IN_TAG = re.compile(rf"(<{_STYLE_NAMES}(?:[.\s][^<>]{{0,200}})?>) +", re.IGNORECASE)
 _CUE_NUMBER = re.compile(r"^\d++\s++[\d:.,]++ *-->", re.MULTILINE)
-_VOICE = re.compile(r"<v(?:\.[^\s<>]{0,200})?(?:\s([^<>]{0,200}))?>(?:\1:\s)?")
+_VOICE_TAG = re.compile(r"<v(?:\.[^\s<>]{0,200})?(?:\s([^<>]{0,200}))?>")
+_VOICE = re.compile(_VOICE_TAG.pattern + r"(?:\1:(?:\s|$))?")
 # Only whole references count: a bare ampersand, as in "?a=1&region=eu", is text.
 _ENTITY = re.compile(r"&(#\d+|#[xX][\da-fA-F]+|\w{2,32});")
 # Broadcast captions mark a new speaker with >>, and a dialogue's subtitles with a dash.
@@ -53,6 +56,12 @@ class _Cue(NamedTuple):
     rows: list[str]
 
 
+class ShownCue(NamedTuple):
+    start: float
+    rows: list[str]
+    voice: str | None
+
+
 def looks_like_subtitles(text: str) -> bool:
     return _is_vtt(text) or any(map(_TIMING.match, text[:2000].split("\n")))
 
@@ -68,6 +77,17 @@ def parse(text: str, path: Path) -> ParsedWords:
         cues = _with_name_rows_as_voices(cues)
     names = _typed_names(cues)
     return ParsedWords([phrase for cue in cues for phrase in _phrases(cue, names)], notes=notes)
+
+
+def shown_cues(text: str, path: Path) -> list[ShownCue]:
+    """Each cue's rows as a viewer reads them, with nothing taken for a repeat, a name or a sound."""
+    shown = []
+    for start, _, rows in _read_cues(_SRT_STYLE.sub("", text), path)[0]:
+        voice = _VOICE_TAG.search("".join(rows))
+        rows = [_plain(_VOICE_TAG.sub("", row)) for row in rows]
+        name = _unescaped(voice[1] or "").strip() if voice else ""
+        shown.append(ShownCue(start, list(map(_unescaped, rows)) if _is_vtt(text) else rows, name or None))
+    return shown
 
 
 def _is_vtt(text: str) -> bool:
@@ -297,16 +317,16 @@ def _typed_names(cues: Sequence[_Cue]) -> set[str]:
                     names.add(label[1])
     labels = [label for label in opening if label]
     if len(labels) == len(opening) > 1:
-        # Our own subtitles name every cue, and a name may be anything.
+        # Where every cue has a name, it may be anything.
         return names | set(labels)
     recurring = {label for label, count in uses.items() if count > 1}
     if len(labels) > max(len(opening) / 2, 1):
         short = {label for label in labels if looks_like_a_name(label) or len(label.split()) <= 2}
         return names | recurring | short
-    # Others name a speaker only at each change.
+    # Most subtitles name a speaker only at each change.
     likely = {label for label in uses if looks_like_a_name(label)}
     if len(likely) > 1 and opening[0] in likely:
-        return names | likely
+        return names | likely | {label for label in recurring if len(label.split()) <= 2}
     return names | {label for label in recurring & likely if label.isupper()}
 
 
