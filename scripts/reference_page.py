@@ -23,9 +23,11 @@ PARTS = {
         server.Server server.create_app""",
     ),
     "Results": (
-        "Diarization Turn read write plot player_page view_files split_files",
+        """Diarization Turn read write plot player_page view_files
+        split_files lhotse_cuts talk_time plot_talk_time""",
         """formats.read_all formats.render report.plot.render_plot
-        report.player.player_shell report.player.player_data""",
+        report.player.player_shell report.player.player_data
+        evaluation.talk_time.TalkTime evaluation.talk_time.SpeakerTime""",
     ),
     "Known voices": (
         "KnownVoices list_people rename_voices undo_rename embed same_speaker",
@@ -37,8 +39,9 @@ PARTS = {
         transcripts.deepgram.deepgram_words""",
     ),
     "Scoring and tuning": (
-        "score score_corpus compare",
+        "score score_corpus score_words compare",
         """corpus.load_corpus corpus.Corpus corpus.Recording evaluation.Protocol evaluation.Tally
+        evaluation.words.WordScores evaluation.words.WordTally
         evaluation.describe evaluation.metrics.Overlay evaluation.published.published_corpus
         evaluation.systems.System evaluation.systems.engine evaluation.systems.stored
         evaluation.systems.command evaluation.systems.pyannote report.page.comparison_page

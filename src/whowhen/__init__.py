@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from whowhen.batch.people import list_people as list_people
     from whowhen.batch.renaming import undo_rename as undo_rename
     from whowhen.batch.split import split_files as split_files
+    from whowhen.batch.split.manifest import lhotse_cuts as lhotse_cuts
     from whowhen.channels.beamforming import beamform as beamform
     from whowhen.diarizer import Diarizer as Diarizer
     from whowhen.diarizer import ModularDiarizer as ModularDiarizer
@@ -31,12 +32,15 @@ if TYPE_CHECKING:
     from whowhen.evaluation import score as score
     from whowhen.evaluation import score_corpus as score_corpus
     from whowhen.evaluation.comparison import compare as compare
+    from whowhen.evaluation.talk_time import talk_time as talk_time
+    from whowhen.evaluation.words import score_words as score_words
     from whowhen.formats import read as read
     from whowhen.live import LiveStream as LiveStream
     from whowhen.options import Options as Options
     from whowhen.report.player import player_page as player_page
     from whowhen.report.player import view_files as view_files
     from whowhen.report.plot import plot as plot
+    from whowhen.report.talk_time import plot_talk_time as plot_talk_time
     from whowhen.server import serve as serve
     from whowhen.synthesis.dataset import synthesise as synthesise
     from whowhen.training.adapt import adapt as adapt

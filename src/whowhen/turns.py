@@ -221,19 +221,27 @@ def _by_speaker(turns: Iterable[Turn]) -> dict[str, list[Turn]]:
 def _bridged(turns: tuple[Turn, ...], pause: float) -> tuple[Turn, ...]:
     starts = np.array([turn.start for turn in turns])
     joined: list[Turn] = []
-    for first, *later in _by_speaker(turns).values():
-        joined.append(first)
-        for turn in later:
-            last = joined[-1]
-            if turn.start - last.end <= pause + _ROUNDING and (
-                starts.searchsorted(turn.start) <= starts.searchsorted(last.end - _ROUNDING)
-            ):
+    for said in _by_speaker(turns).values():
+        opens = opens_turn(np.array([turn[:2] for turn in said]), starts, pause)
+        for turn, is_new in zip(said, opens.tolist(), strict=True):
+            if is_new:
+                joined.append(turn)
+            else:
+                last = joined[-1]
                 joined[-1] = last._replace(
                     end=max(last.end, turn.end), confidence=_mean_confidence(last, turn)
                 )
-            else:
-                joined.append(turn)
     return tuple(joined)
+
+
+def opens_turn(spans: np.ndarray, starts: np.ndarray, pause: float) -> np.ndarray:
+    """Tell which of a speaker's sorted (n, 2) spans follow a pause that is longer than `pause` seconds.
+
+    A pause in which anybody else starts counts too. `starts` has everybody's starts, sorted.
+    """
+    ended, resumed = np.maximum.accumulate(spans[:-1, 1]), spans[1:, 0]
+    others_start = starts.searchsorted(resumed) > starts.searchsorted(ended - _ROUNDING)
+    return np.append(True, (resumed - ended > pause + _ROUNDING) | others_start)
 
 
 def _mean_confidence(first: Turn, second: Turn) -> float | None:

@@ -16,7 +16,8 @@ import whowhen
 from whowhen import Diarization, Turn
 from whowhen.audio import open_audio
 from whowhen.audio.encode import encoder, write_audio
-from whowhen.batch.split import file_names, file_spans, split_files
+from whowhen.batch.split import split_files
+from whowhen.batch.split.clips import Cutting, file_names, plan_clips
 
 RATE = 44_100
 TURNS = Diarization((Turn(1, 4, "Ana"), Turn(3.5, 5, "Bo"), Turn(7, 8, "Ana")), "talk")
@@ -101,7 +102,7 @@ def test_it_diarizes_a_folder_and_keeps_the_result(cli, models, two, tmp_path):
     (folder / "bad.wav").write_text("not audio")
     done = cli("split", folder, "-o", tmp_path / "out")
     assert done.returncode == 1 and "bad.wav" in done.stderr
-    assert listed(tmp_path / "out") == ["two", "two.json"]
+    assert listed(tmp_path / "out") == ["manifest.jsonl", "metadata.jsonl", "two", "two.json"]
     assert listed(tmp_path / "out/two") == ["SPEAKER_00.wav", "SPEAKER_01.wav"]
 
 
@@ -124,8 +125,8 @@ def test_every_speaker_gets_a_plain_name_of_their_own(speakers):
 
 def test_overlap_cuts_a_turn_in_two_and_a_turn_wholly_in_it_gets_no_file():
     result = Diarization((Turn(0, 9, "A"), Turn(2, 3, "B")))
-    found = file_spans(result, "turn", skip_overlap=True)
-    assert {name: spans.tolist() for name, spans in found.items()} == {
+    found = plan_clips(result, Cutting("turn", skip_overlap=True))
+    assert {clip.name: clip.spans.tolist() for clip in found} == {
         "0001_A_0.00s": [[0, 2]],
         "0001_A_3.00s": [[3, 9]],
     }
@@ -161,7 +162,7 @@ def test_overlap_is_skipped_even_where_the_other_turn_is_dropped(cli, sound, fla
 )
 def test_no_clean_clip_holds_another_voice(rows, by, pad, shaping):
     result = Diarization(tuple(Turn(start, start + length, speaker) for start, length, speaker in rows))
-    for name, spans in file_spans(result, by, pad, True, whowhen.Options(**shaping)).items():
+    for name, _, spans, _ in plan_clips(result, Cutting(by, pad, True), whowhen.Options(**shaping)):
         assert by != "turn" or len(spans) == 1
         for start, end in spans:
             assert end - start >= shaping["min_turn"]

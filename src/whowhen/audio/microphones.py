@@ -5,12 +5,13 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from whowhen.audio import media_files, open_audio
-from whowhen.audio.stream import BLOCK, RATE, Audio, side_by_side
+from whowhen.audio.media import MediaAudio
+from whowhen.audio.stream import BLOCK, RATE, Audio, reblocked, side_by_side
 from whowhen.errors import InputError, UsageError
 
 # Sound takes this long to cross a room, so a smaller offset is part of the recording, and stays.
@@ -60,7 +61,7 @@ class MicrophoneFiles(Audio):
         if not files:
             raise InputError(f"{given[0]}: holds no audio files")
         self.paths = files
-        self._parts = [open_audio(file, track=track) for file in files]
+        self._parts = [cast(MediaAudio, open_audio(file, track=track)) for file in files]
         origin = str(files[0]) + (f" and {len(files) - 1} more" if len(files) > 1 else "")
         name = given[0].resolve().name if len(given) == 1 and given[0].is_dir() else _shared_name(files)
         longest = max(part.expected_duration or 0 for part in self._parts)
@@ -69,8 +70,20 @@ class MicrophoneFiles(Audio):
     def fingerprint(self) -> Hashable:
         return tuple(part.fingerprint() for part in self._parts), self.name
 
-    def _pieces(self) -> Iterator[np.ndarray]:
-        streams = [_on_clock(*pair) for pair in zip(self._parts, self._clocks, strict=True)]
+    @property
+    def sample_rate(self) -> int:
+        return max(part.sample_rate for part in self._parts)
+
+    @property
+    def deep(self) -> bool:
+        return any(part.deep for part in self._parts)
+
+    def source_pieces(self) -> Iterator[np.ndarray]:
+        """(channels, n) float32 arrays from the start, at the highest `sample_rate` of the files."""
+        return self._pieces(self.sample_rate)
+
+    def _pieces(self, rate: int = RATE) -> Iterator[np.ndarray]:
+        streams = [_on_clock(*pair, rate) for pair in zip(self._parts, self._clocks, strict=True)]
         yield from side_by_side(streams, [part.channels for part in self._parts])
         for part in self._parts:
             self.complete &= part.complete
@@ -121,10 +134,11 @@ class MicrophoneFiles(Audio):
         return [clocks.get(n, Clock()) for n in range(len(self._parts))]
 
 
-def _on_clock(part: Audio, clock: Clock) -> Iterator[np.ndarray]:
-    offset = round(clock.offset)
+def _on_clock(part: MediaAudio, clock: Clock, rate: int) -> Iterator[np.ndarray]:
+    offset = round(clock.offset * rate / RATE)
+    blocks = part.blocks() if rate == RATE else reblocked(part._pieces(rate), BLOCK)
     silence = (np.zeros((part.channels, min(BLOCK, offset - n)), "f4") for n in range(0, offset, BLOCK))
-    return chain(silence, _stretched(part.blocks(), clock.drift) if clock.drift else part.blocks())
+    return chain(silence, _stretched(blocks, clock.drift) if clock.drift else blocks)
 
 
 def _stretched(blocks: Iterable[np.ndarray], drift: float) -> Iterator[np.ndarray]:

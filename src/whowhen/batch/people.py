@@ -15,7 +15,7 @@ from whowhen.audio import Audio, open_audio
 from whowhen.audio.encode import CONTAINER_AND_CODEC, encode
 from whowhen.audio.views import Excerpts
 from whowhen.batch.record import entry_of, forget, is_as_written, write_recorded
-from whowhen.batch.split import file_names
+from whowhen.batch.split.clips import file_names
 from whowhen.checksums import checksum_of, digest
 from whowhen.diarizer import OnProgress
 from whowhen.errors import InputError, UsageError

@@ -12,13 +12,20 @@ import typer
 from whowhen.cli.console import command, notice, output_flag, print_utf8, printable, progress_bar
 from whowhen.cli.flags import AsJson
 from whowhen.corpus import load_corpus
+from whowhen.corpus.pairing import holds_only_transcripts, is_transcript
 from whowhen.errors import UsageError, require_extra
 from whowhen.evaluation import Protocol, describe, score_corpus
+from whowhen.evaluation.catalogue import is_one_recording
 from whowhen.evaluation.published import TEST_SETS, published_corpus
+from whowhen.evaluation.talk_time import BRIDGE, talk_time
 from whowhen.files import write_atomically
+from whowhen.formats import TIER_SUFFIXES
+from whowhen.formats.text import some_of
 from whowhen.report import tables
 from whowhen.report.tables import Report
 
+# More recordings than this with one flag share a notice.
+_NAMED = 5
 CORPUS_HELP = "A folder of audio with labels, a label file, or database.yml:PROTOCOL.SUBSET."
 CorpusArgument = Annotated[str, typer.Argument(metavar="CORPUS", help=CORPUS_HELP)]
 Uem = Annotated[
@@ -57,9 +64,13 @@ def printer(
             print_utf8("".join(f"{printable(line)}\n" for line in content.rstrip("\n").split("\n")))
         for scored in report.get("systems", [report]):
             system = f"{scored['name']}: " if "name" in scored else ""
+            flagged: dict[str, list[str]] = {}
             for file in scored.get("files", ()):
                 for flag in file["flags"]:
-                    notice(f"{system}{file['name']}: {flag}")
+                    flagged.setdefault(flag, []).append(file["name"])
+            for flag, names in flagged.items():
+                for name in names if len(names) <= _NAMED else [f"each of {some_of(names, _NAMED)}"]:
+                    notice(f"{system}{name}: {flag}")
         return int(bool(report["problems"]))
 
     return show
@@ -67,28 +78,100 @@ def printer(
 
 @command
 def score(
-    reference: Annotated[str, typer.Argument(metavar="REF", help=CORPUS_HELP)],
+    reference: Annotated[str, typer.Argument(metavar="REF", help=f"{CORPUS_HELP} Or transcripts.")],
     output: Annotated[
-        Path, typer.Argument(metavar="HYP", help="A system's output: a label file or a folder.")
+        Path, typer.Argument(metavar="HYP", help="A system's output: a label file, a transcript or a folder.")
     ],
     uem: Uem = None,
-    collar: Collar = 0.0,
+    collar: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SECONDS",
+            help="Leave this much unscored on each side of a reference boundary; for transcripts, how far "
+            "tcpWER lets a word's time be off.  [default: 0; for transcripts 5]",
+        ),
+    ] = None,
     skip_overlap: SkipOverlap = False,
+    words: Annotated[
+        bool, typer.Option("--words", help="Score the transcripts, also where there are labels too.")
+    ] = False,
+    keep_fillers: Annotated[
+        bool, typer.Option("--keep-fillers", help="Count um, uh and their like as words.")
+    ] = False,
     json: AsJson = False,
     csv: AsCsv = False,
 ) -> int:
-    """Score outputs against references: DER and its parts, JER, purity, coverage, counts and detection."""
-    show, protocol = printer(json, csv, tables.score_text), Protocol(collar, skip_overlap)
+    """Score outputs against references: DER and its parts, JER, purity, coverage, counts and detection.
+
+    For transcripts: WER, WDER, cpWER and tcpWER.
+    """
+    # Tables and tiers can be either, so there the output decides.
+    may_hold_words = Path(reference).suffix.lower() in (".csv", ".tsv", *TIER_SUFFIXES)
+    if (
+        words
+        or keep_fillers
+        or holds_only_transcripts(Path(reference))
+        or (may_hold_words and is_transcript(output))
+    ):
+        from whowhen.evaluation.words import COLLAR, score_words
+        from whowhen.report.words import word_score_text
+
+        if uem or skip_overlap:
+            raise UsageError("--uem and --skip-overlap are for turns, and transcripts are scored whole")
+        show, collar = printer(json, csv, word_score_text), COLLAR if collar is None else collar
+        return show(score_words(reference, output, collar=collar, keep_fillers=keep_fillers).as_dict())
+    show, protocol = printer(json, csv, tables.score_text), Protocol(collar or 0.0, skip_overlap)
     return show(score_corpus(load_corpus(reference, uem), output, protocol).as_dict())
 
 
 @command
-def stats(corpus: CorpusArgument, uem: Uem = None, json: AsJson = False, csv: AsCsv = False) -> int:
-    """Describe a labelled corpus: duration, speakers, speech share and overlap error.
+def stats(
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="PATH", help="A recording, its result or transcript, a folder of results, or a corpus."
+        ),
+    ],
+    only_talk_time: Annotated[
+        bool,
+        typer.Option("--talk-time", help="Leave out the corpus's figures. CSV then has a row a speaker."),
+    ] = False,
+    bridge: Annotated[
+        float, typer.Option(metavar="SECONDS", help="A turn goes on across pauses of up to this length.")
+    ] = BRIDGE,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw the talk time, as PNG or SVG.")
+    ] = None,
+    uem: Uem = None,
+    json: AsJson = False,
+    csv: AsCsv = False,
+) -> int:
+    """Tell each speaker's talk time, share, turns, interruptions and words a minute.
 
-    Overlap error is the lowest DER that a system can reach if it names one speaker at a time.
+    For labels and folders, also each recording's duration, speakers, speech share and overlap error: the
+    lowest DER that a system can reach if it names one speaker at a time.
     """
-    return printer(json, csv, tables.stats_text)(describe(load_corpus(corpus, uem)))
+    from whowhen.report.plot import check_plot
+    from whowhen.report.talk_time import plot_talk_time, talk_time_rows, talk_time_text
+
+    def both_tables(report: Report) -> str:
+        return f"{tables.stats_text(report)}\n\n{talk_time_text(report)}"
+
+    if plot:
+        check_plot(plot.suffix[1:].lower())
+    if only_talk_time or is_one_recording(source):
+        show = printer(json, csv, talk_time_text, talk_time_rows)
+        report = (times := talk_time(source, bridge=bridge, uem=uem)).as_dict()
+    else:
+        show, corpus = printer(json, csv, both_tables), load_corpus(source, uem)
+        report = describe(corpus) | (times := talk_time(corpus, bridge=bridge)).as_dict()
+        if csv:
+            notice("this CSV has a row for each recording; with --talk-time, it has one for each speaker")
+    status = show(report)
+    if plot:
+        plot_talk_time(times, plot)
+        notice(f"wrote {plot}")
+    return status
 
 
 @command

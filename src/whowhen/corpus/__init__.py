@@ -58,14 +58,17 @@ def _loaded(source: str) -> Corpus:
     for problem in corpus.problems:
         _log.warning("%s", problem)
     if not corpus.recordings:
-        raise InputError(f"{source}: holds no labelled recording that can be read")
+        advice = "" if corpus.problems else "; 'whowhen diarize DIR -o DIR' labels audio"
+        raise InputError(f"{source}: holds no labelled recording that can be read{advice}")
     return corpus
 
 
 def _from_label_file(path: Path) -> Corpus:
     entries, _ = entries_at(path)
-    audio = audio_beside(split_tiers(path)[0]) if len(entries) == 1 else None
-    return Corpus(tuple(Recording(entry.name, entry.labels, audio) for entry in entries), str(path))
+    file, tiers = split_tiers(path)
+    audio = audio_beside(file) if len(entries) == 1 else None
+    labels = file if len(entries) == 1 and not tiers else None
+    return Corpus(tuple(Recording(e.name, e.labels, audio, labels=labels) for e in entries), str(path))
 
 
 def _with_regions(corpus: Corpus, path: Path) -> Corpus:

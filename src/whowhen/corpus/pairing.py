@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -12,13 +13,23 @@ from whowhen.corpus.recording import Corpus, Recording
 from whowhen.errors import InputError
 from whowhen.formats import LABEL_FORMATS, TIER_SUFFIXES, read_all, split_tiers
 from whowhen.formats.rttm import parse_uem
-from whowhen.formats.text import some_of, token
+from whowhen.formats.text import read_bytes, some_of, token
 from whowhen.turns import Diarization
 
 # Folders that sort files by kind, as many corpora do. They are no part of a recording's name.
 _BY_KIND = {"audio", "wav", "flac", "mp3", "rttm", "uem", "label", "reference", "textgrid", "annotation"}
 # Notes, transcripts and tables of metadata have these suffixes too.
 _GENERAL_SUFFIXES = {".json", ".csv", ".tsv", ".txt"}
+# Suffixes that only transcripts have, from the best times and speakers to the worst.
+_TRANSCRIPT_SUFFIXES = (
+    *(".transcript.json", ".seglst.json", ".stm", ".diarized.json", ".words.tsv", ".transcript.csv"),
+    *(".transcript.textgrid", ".transcript.eaf", ".vtt", ".srt", ".ctm"),
+    *(".nvivo.txt", ".maxqda.txt", ".atlasti.txt"),
+)
+_PERHAPS_TRANSCRIPT = (".json", ".txt", ".docx", ".md", ".eaf", ".textgrid", ".csv", ".tsv")
+_TRANSCRIPT_KEY = re.compile(rb'"(?:whowhen-transcript|segments|session_id)"')
+_AUDACITY_LABEL = re.compile(rb'^[^\w\n]{0,9}[\d.,:]++"?[ \t]++"?[\d.]', re.MULTILINE)
+_DOWNLOAD_NUMBER = re.compile(r" ?\(\d{1,3}\)$|[- ]\d{1,3}$")
 _log = logging.getLogger(__name__)
 
 
@@ -34,7 +45,7 @@ def from_folder(source: Path) -> Corpus:
     """Pair the audio, labels and UEMs under a folder, whose path may pick tiers. Subfolders are domains."""
     from whowhen.audio import media_files
 
-    folder, _ = split_tiers(source)
+    folder, tiers = split_tiers(source)
     # Of two copies of a recording, the larger has lost less.
     by_name = {_name_in(folder, path): path for path in sorted(media_files(folder), key=_size)}
     audio_files = [Entry(name, path=path) for name, path in sorted(by_name.items())]
@@ -43,14 +54,18 @@ def from_folder(source: Path) -> Corpus:
     audio, uems = paired(references, audio_files), paired(references, regions)
     names = {entry.name for entry in references}
     recordings = []
-    for name, labels, _ in references:
+    uses = Counter(entry.path for entry in references)
+    for name, labels, file in references:
         audio_file, uem = audio.get(name), uems.get(name)
         # One label file at the top may serve the audio of every subfolder.
         if audio_file and audio_file.name not in names and "/" not in name:
             name = audio_file.name
         domain = name.partition("/")[0] if "/" in name else ""
         uem_spans = uem.labels.speech() if uem else None
-        recordings.append(Recording(name, labels, audio_file.path if audio_file else None, uem_spans, domain))
+        whole_file = file if uses[file] == 1 and not tiers else None
+        recordings.append(
+            Recording(name, labels, audio_file and audio_file.path, uem_spans, domain, whole_file)
+        )
     if unlabelled := sorted(by_name.keys() - {audio_file.name for audio_file in audio.values()}):
         _log.warning("%s: left out for lack of labels: %s", folder, some_of(unlabelled))
     return Corpus(tuple(sorted(recordings, key=lambda r: r.name)), str(source), tuple(problems))
@@ -101,6 +116,9 @@ def entries_at(
         suffixes = TIER_SUFFIXES
     rank = {suffix: place for place, suffix in enumerate(suffixes)}
     files = [file for file in files_under(path) if file.suffix.lower() in rank]
+    # NAME.transcript.json and its like go with NAME's labels, and are no recordings of their own.
+    bare = {file.with_suffix("") for file in files}
+    files = [f for f in files if not (_transcript_suffix(f) and f.with_suffix("").with_suffix("") in bare)]
     labelled = {_spelling(file.stem) for file in files if file.suffix.lower() not in _GENERAL_SUFFIXES}
     stems = labelled | {_spelling(name.rpartition("/")[2]) for name in expected}
     entries: dict[str, Entry] = {}
@@ -127,7 +145,61 @@ def entries_at(
             entry = Entry(_name_in(path, file, inner_name) if len(recordings) > 1 else name, labels, file)
             if (labels or not optional) and (first := entries.setdefault(entry.name, entry)) is not entry:
                 _log.warning("%s: skipping %s, which %s labels too", file, entry.name, first.path)
-    return sorted(entries.values(), key=lambda entry: entry.name), problems
+    kept = [entry for entry in entries.values() if entry.name in expected or not _is_a_copy(entry, entries)]
+    return sorted(kept, key=lambda entry: entry.name), problems
+
+
+def _is_a_copy(entry: Entry, names: Collection[str]) -> bool:
+    """Whether it is a browser's numbered download of another recording's labels, such as `talk (1).json`."""
+    original = _DOWNLOAD_NUMBER.sub("", entry.name)
+    return (
+        original != entry.name
+        and original in names
+        and _stem(Entry(original)) == [_spelling(entry.labels.name)]
+    )
+
+
+def _transcript_suffix(path: Path) -> str | None:
+    name = path.name.lower()
+    return next((suffix for suffix in _TRANSCRIPT_SUFFIXES if name.endswith(suffix) and name != suffix), None)
+
+
+def is_transcript(path: Path) -> bool:
+    """Tell whether a file holds words, and not the turns that label files have."""
+    if _transcript_suffix(path) or (suffix := path.suffix.lower()) in (".docx", ".md"):
+        return True
+    if suffix not in (".json", ".txt") or not path.is_file():
+        return False
+    content = read_bytes(path)
+    if suffix == ".json":
+        return _TRANSCRIPT_KEY.search(content) is not None and b'"turns"' not in content[:100_000]
+    return bool(content.strip()) and not _AUDACITY_LABEL.search(content)
+
+
+def holds_only_transcripts(path: Path) -> bool:
+    """Tell whether a file is a transcript, or a folder has transcripts and no labels."""
+    if not os.path.isdir(path):
+        return is_transcript(path)
+    labels = (file for file in files_under(path) if file.suffix.lower() in LABEL_FORMATS)
+    return all(map(is_transcript, labels)) and bool(transcript_files(path))
+
+
+def transcript_files(folder: Path) -> dict[str, Path]:
+    """Return the best transcript of each recording under a folder, by name.
+
+    Files that may as well be notes or labels count only where the folder has no others.
+    """
+    files = [
+        file for file in files_under(folder) if file.stem.lower() not in ("readme", "license", "licence")
+    ]
+    ends = {file: end for file in files if (end := _transcript_suffix(file))}
+    if not ends:
+        ends = {file: file.suffix.lower() for file in files if file.suffix.lower() in _PERHAPS_TRANSCRIPT}
+        ends = {file: end for file, end in ends.items() if is_transcript(file)} or ends
+    worst_first = sorted(
+        ends, key=lambda file: -(*_TRANSCRIPT_SUFFIXES, *_PERHAPS_TRANSCRIPT).index(ends[file])
+    )
+    return {_name_in(folder, file, file.name[: -len(ends[file])]): file for file in worst_first}
 
 
 def regions_at(path: Path) -> list[Entry]:

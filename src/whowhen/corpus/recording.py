@@ -31,6 +31,8 @@ class Recording:
     uem: np.ndarray | None = None
     """The labelled part as sorted, disjoint (n, 2) seconds; None if all of it is labelled."""
     domain: str = ""
+    labels: Path | None = None
+    """The file that the reference came from, if it is the whole of one."""
 
     @cached_property
     def duration(self) -> float | None:

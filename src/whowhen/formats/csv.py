@@ -28,6 +28,7 @@ _HEADINGS = {
     "duration": "duration dur length tdur",
     "speaker": "speaker spk spkr talker participant label who person voice role speakertype name",
     "confidence": "confidence conf",
+    "text": "text transcript transcription content words utterance sentence",
     "recording": "recording file uri audio wav wave sound media video reco rec session meeting conversation "
     "interview call episode path source clip",
 }
@@ -39,6 +40,7 @@ _WRITTEN_HEADINGS = ["recording", "start", "end", "speaker", "confidence"]
 # With this many rows, a new file in each is no coincidence.
 _FEWEST_CLIPS = 5
 _TITLE_ROWS = 50
+_Row = tuple[Turn, str | None]
 # Spreadsheets run a cell that starts so as a formula, unless an apostrophe comes first. The same guard keeps
 # a recording called "# 12" from passing for a comment.
 _FORMULA = re.compile(r"'*(?:\s*(?:[=+\-@]|# )|[\t\r\n])")
@@ -65,11 +67,16 @@ def render(result: Diarization) -> str:
 
 def parse(path: Path) -> dict[str, Diarization]:
     """Read every recording in the table."""
+    return typed_recordings({name: [row[0] for row in rows] for name, rows in turns_with_text(path).items()})
+
+
+def turns_with_text(path: Path) -> dict[str, list[_Row]]:
+    """Read each recording's turns, each with what is said in it if the table has such a column."""
     text = read_text(path)
     if not text.strip():
         return {}
     delimiter, heading_line, columns = _find_headings(text, path)
-    turns: dict[str, list[Turn]] = defaultdict(list)
+    turns: dict[str, list[_Row]] = defaultdict(list)
     name = path.stem
     spellings: dict[str, str] = {}
     headings: list[str] = []
@@ -92,14 +99,14 @@ def parse(path: Path) -> dict[str, Diarization]:
         name = _as_typed(cells.get("recording", "")) or name
         if name not in turns:
             name = spellings.setdefault(loosely(name), name)
-        turns[name].append(turn)
-    return typed_recordings(turns if headings == _WRITTEN_HEADINGS else _by_recording_name(turns, path))
+        turns[name].append((turn, _as_typed(cells["text"]) if "text" in cells else None))
+    return dict(turns) if headings == _WRITTEN_HEADINGS else _by_recording_name(turns, path)
 
 
-def _by_recording_name(turns: dict[str, list[Turn]], path: Path) -> dict[str, list[Turn]]:
+def _by_recording_name(turns: dict[str, list[_Row]], path: Path) -> dict[str, list[_Row]]:
     """Other programs give a recording's file in place of its name, or the clip that each turn was cut to."""
-    rows = [turn for group in turns.values() for turn in group]
-    if len(rows) == len(turns) >= _FEWEST_CLIPS and all(a.start < b.start for a, b in pairwise(rows)):
+    rows = [row for group in turns.values() for row in group]
+    if len(rows) == len(turns) >= _FEWEST_CLIPS and all(a[0].start < b[0].start for a, b in pairwise(rows)):
         return {path.stem: rows}
     stems = [PureWindowsPath(name).stem if _MEDIA_SUFFIX.search(name) else name for name in turns]
     if len(set(stems)) < len(stems):

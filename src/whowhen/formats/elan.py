@@ -25,8 +25,17 @@ class _Builder(ElementTree.TreeBuilder):
 
 def parse(path: Path, picks: Sequence[str] = ()) -> dict[str, Diarization]:
     """Read the file's one recording, on the clock of its media. `picks` names the tiers to use."""
-    if not (content := read_bytes(path)).strip():
+    if (content := read_tiers(path)) is None:
         return {}
+    tiers, notes = content
+    labels = from_tiers(tiers, path, picks)
+    return {path.stem: replace(labels, notes=(*labels.notes, *notes))}
+
+
+def read_tiers(path: Path) -> tuple[list[Tier], list[str]] | None:
+    """Return the file's tiers and any notes on their clock, or None if it is empty."""
+    if not (content := read_bytes(path)).strip():
+        return None
     try:
         document = ElementTree.fromstring(content, ElementTree.XMLParser(target=_Builder()))
         if document.tag != "ANNOTATION_DOCUMENT":
@@ -38,8 +47,7 @@ def parse(path: Path, picks: Sequence[str] = ()) -> dict[str, Diarization]:
         raise line_error(path, error.position[0], f"is not valid XML: {ErrorString(error.code)}") from None
     except (ValueError, LookupError) as error:
         raise InputError(f"{path}: {error}") from None
-    labels = from_tiers(tiers, path, picks)
-    return {path.stem: replace(labels, notes=(*labels.notes, *notes))}
+    return tiers, notes
 
 
 def _time_origin(document: Element, path: Path) -> tuple[float, list[str]]:

@@ -50,6 +50,14 @@ class _Tokens:
 
 def parse(path: Path, picks: Sequence[str] = ()) -> dict[str, Diarization]:
     """Read the file's one recording. `picks` names the tiers to use."""
+    if (content := read_tiers(path)) is None:
+        return {}
+    tiers, duration = content
+    return {path.stem: from_tiers(tiers, path, picks, duration)}
+
+
+def read_tiers(path: Path) -> tuple[list[Tier], float | None] | None:
+    """Return the file's tiers and its duration, or None if it is empty."""
     content = read_bytes(path)
     if content.startswith(b"ooBinaryFile"):
         raise InputError(f"{path}: is a binary file; {_SAVE_AS_TEXT}")
@@ -57,7 +65,7 @@ def parse(path: Path, picks: Sequence[str] = ()) -> dict[str, Diarization]:
     wide = content.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE))
     text = decoded(content, path, "utf-16" if wide else "utf-8-sig")
     if not text.strip():
-        return {}
+        return None
     tokens = _Tokens(text, path)
     if not (tokens.next("text").startswith("ooTextFile") and tokens.next("text") == "TextGrid"):
         raise tokens.error(f"is not a TextGrid in the long or short form; {_SAVE_AS_TEXT}")
@@ -65,7 +73,7 @@ def parse(path: Path, picks: Sequence[str] = ()) -> dict[str, Diarization]:
     count = int(tokens.number()) if tokens.next("flag") == "exists" else 0
     tiers = [_tier(tokens) for _ in range(count)]
     tokens.finish()
-    return {path.stem: from_tiers(tiers, path, picks, duration if duration >= 0 else None)}
+    return tiers, duration if duration >= 0 else None
 
 
 def _tier(tokens: _Tokens) -> Tier:

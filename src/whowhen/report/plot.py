@@ -5,7 +5,10 @@ import logging
 import os
 import threading
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
+
+import numpy as np
 
 from whowhen.errors import InputError, UsageError, require_extra
 from whowhen.files import write_atomically
@@ -26,25 +29,30 @@ _log = logging.getLogger(__name__)
 def check_plot(format_name: str) -> None:
     """Raise an error unless a timeline can be drawn in this format with what is installed."""
     if format_name not in PLOT_FORMATS:
-        raise UsageError(f"a timeline is drawn as {' or '.join(PLOT_FORMATS)}, not as {format_name!r}")
+        raise UsageError(f"a picture is drawn as {' or '.join(PLOT_FORMATS)}, not as {format_name!r}")
     if format_name == "png":
         require_extra("report", "matplotlib")
 
 
 def render_plot(result: Diarization, format_name: str) -> bytes:
     """Return a result's timeline as the content of a `png` or `svg` file."""
-    check_plot(format_name)
-    if format_name == "png" and len(result.speakers) > MAX_PNG_SPEAKERS:
-        raise InputError(f"{result.name}: has over {MAX_PNG_SPEAKERS:,} speakers, too many for a PNG")
     duration = max([result.duration or 0.0, *(turn.end for turn in result)])
-    picture = timeline(result.spans(), duration, result.name, _WIDTH)
+    return render_lanes(result.spans(), duration, result.name, format_name)
+
+
+def render_lanes(lanes: Mapping[str, np.ndarray], duration: float, title: str, format_name: str) -> bytes:
+    """Do as `render_plot` for any (n, 2) spans by speaker."""
+    check_plot(format_name)
+    if format_name == "png" and len(lanes) > MAX_PNG_SPEAKERS:
+        raise InputError(f"{title}: has over {MAX_PNG_SPEAKERS:,} speakers, too many for a PNG")
+    picture = timeline(lanes, duration, title, _WIDTH)
     if format_name == "svg":
         return as_svg(picture).encode()
     with _drawing, warnings.catch_warnings(record=True) as complaints:
         warnings.filterwarnings("always", "Glyph")
         png = _as_png(picture)
     if any(str(complaint.message).startswith("Glyph") for complaint in complaints):
-        _log.warning("%s: the PNG's font lacks some letters of the names; an SVG shows them", result.name)
+        _log.warning("%s: the PNG's font lacks some letters of the names; an SVG shows them", title)
     return png
 
 
