@@ -7,10 +7,7 @@ without drift, it has the turns' clock, and none of the source's tags or picture
 import io
 import math
 from base64 import b64encode
-from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Iterable
-from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -20,7 +17,8 @@ from whowhen.audio.encode import encoder
 from whowhen.diarizer import OnProgress
 from whowhen.errors import InputError
 from whowhen.formats.json import as_dict
-from whowhen.transcripts import SpokenWord, Transcript, attribute
+from whowhen.transcripts import Transcript, attribute
+from whowhen.transcripts.attribution import turn_numbers
 from whowhen.turns import Diarization
 
 MAX_SPEAKERS = 1_000
@@ -56,34 +54,14 @@ def labels_data(
             raise InputError(f"{labels.name}: a page holds at most {limits}")
     data: dict[str, Any] = {"result": as_dict(result)}
     if transcript is not None and transcript.words:
-        data["paragraphs"] = _paragraphs(attribute(transcript, result), result)
+        words = attribute(transcript, result).words
+        # The words are the same for every result, and are apart from their turns so that one copy serves.
+        data["words"] = [(word.start, word.end, word.text, word.before) for word in words]
+        data["word_turns"] = turn_numbers(words, result)
+        data["language"] = transcript.language
     if reference is not None:
         data["reference"] = [(speaker, spans.tolist()) for speaker, spans in reference.spans().items()]
     return data
-
-
-def _paragraphs(transcript: Transcript, result: Diarization) -> list[list[Any]]:
-    """The transcript's lines, as phrases that each lie in one turn, and follow it through edits."""
-    numbers = defaultdict(list)
-    for number, turn in enumerate(result):
-        numbers[turn.speaker].append(number)
-
-    def nearest_turn(word: SpokenWord) -> int | None:
-        if word.speaker is None:
-            return None
-        candidates, middle, turns = numbers[word.speaker], (word.start + word.end) / 2, result.turns
-        later = bisect_right(candidates, middle, key=lambda number: turns[number].start)
-        beside = candidates[max(later - 1, 0) : later + 1]
-        return min(beside, key=lambda number: max(turns[number].start - middle, middle - turns[number].end))
-
-    return [
-        [(turn, list(map(_timed, words))) for turn, words in groupby(line.words, nearest_turn)]
-        for line in transcript.lines
-    ]
-
-
-def _timed(word: SpokenWord) -> tuple[float, str]:
-    return round(word.start, 2), " " * bool(word.before) + word.text
 
 
 def mp3_and_waveform(audio: Audio, progress: OnProgress | None) -> tuple[memoryview, dict[str, Any]]:

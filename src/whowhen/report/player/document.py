@@ -48,9 +48,10 @@ def player_page(
 
 
 def player_shell() -> str:
-    """The page with no recording, for a frame. The page around it posts `{file, data}` to it once.
+    """The page with no recording, for a frame. The page around it calls its `player.open({file, data})`.
 
-    `file` is a browser's File, and `data` comes from `player_data`. Both pages must have one origin.
+    `file` is a browser's Blob, and `data` comes from `player_data`. Both pages must have one origin. Posting
+    `{file, data}` to the frame does the same.
     """
     return _filled("Player", "")
 

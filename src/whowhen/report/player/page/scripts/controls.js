@@ -3,25 +3,42 @@
 import { byId } from "./dom.js";
 
 const SKIP_SECONDS = 5;
+// A held key would otherwise go on to edit each turn that plays, or download again and again.
+const REPEATING_KEYS = /^(arrow.*|[npdezy[\]+=-])$/;
 
-export function bindControls({ labels, playback }, actions, download) {
-  const confirm = () => actions.giveTo(playback.turn?.speaker);
-  const reassign = () => actions.reassign([playback.turn]);
+export function bindControls({ labels, playback, reference, typing, downloads }, actions) {
   const buttons = {
     play: actions.togglePlaying,
     speed: () => actions.changeSpeed(1, { round: true }),
     "zoom-in": () => actions.zoom(2),
     "zoom-out": () => actions.zoom(0.5),
     "zoom-whole": actions.zoomWhole,
-    reassign,
-    confirm,
+    reassign: actions.reassign,
     again: actions.playAgain,
+    confirm: actions.confirm,
+    split: actions.split,
+    "trim-start": () => actions.trim("start"),
+    "trim-end": () => actions.trim("end"),
+    "delete-turn": actions.remove,
+    "add-turn": actions.addTurn,
+    "add-words": actions.addWords,
     "next-doubtful": () => actions.nextDoubtful(1),
     "next-error": () => actions.nextError(1),
+    "play-error": actions.playAgain,
+    "fix-error": actions.fixError,
+    "give-error": actions.reassign,
+    "skip-error": () => actions.nextError(1),
+    "leave-error": () => reference?.choose(null),
+    "edit-words": () => (typing.active ? labels.settle() : actions.editWords()),
+    "give-words": actions.reassign,
+    "play-words": actions.playAgain,
+    "retype-words": actions.editWords,
+    "delete-words": actions.remove,
+    find: actions.find,
+    copy: actions.copy,
     undo: actions.undo,
     redo: actions.redo,
-    "download-rttm": () => download("rttm"),
-    "download-json": () => download("json"),
+    download: () => downloads.choose(),
     "show-help": actions.showHelp,
   };
   // Each gets -1 with Shift, and otherwise 1.
@@ -33,9 +50,18 @@ export function bindControls({ labels, playback }, actions, download) {
     p: () => actions.nextTurn(-1),
     d: actions.nextDoubtful,
     e: actions.nextError,
+    f: actions.fixError,
+    escape: buttons["leave-error"],
     a: actions.playAgain,
-    c: confirm,
-    g: reassign,
+    c: actions.confirm,
+    g: () => actions.reassign(),
+    s: actions.split,
+    i: buttons["trim-start"],
+    o: buttons["trim-end"],
+    t: () => actions.addTurn(),
+    delete: actions.remove,
+    backspace: actions.remove,
+    enter: actions.editWords,
     r: () => actions.rename(playback.turn?.speaker),
     m: () => actions.merge(playback.turn?.speaker),
     "[": () => actions.changeSpeed(-1),
@@ -47,34 +73,51 @@ export function bindControls({ labels, playback }, actions, download) {
     "?": actions.showHelp,
   };
   for (let digit = 1; digit <= 9; digit++) keys[digit] = () => actions.giveTo(labels.speakers[digit - 1]);
+  const commandsInText = {
+    s: (step) => downloads.saveAs(step > 0 ? ".json" : ".rttm"),
+    enter: (step) => (step > 0 ? actions.togglePlaying() : actions.skip(-SKIP_SECONDS)),
+  };
   const commands = {
+    ...commandsInText,
     z: (step) => (step > 0 ? actions.undo() : actions.redo()),
     y: actions.redo,
-    s: (step) => download(step > 0 ? "json" : "rttm"),
   };
 
+  function actionFor({ target, ctrlKey, metaKey, altKey }, key) {
+    // Many keyboards need Alt for brackets. With other keys it belongs to the browser.
+    if (target.closest("dialog") || (altKey && !"[]".includes(key))) return null;
+    const inText = target.isContentEditable || target.matches("input[type=text]");
+    if ((ctrlKey || metaKey) && !altKey) {
+      // Pressed again in the bar, it opens the browser's own search.
+      if (key === "f") return labels.hasWords && !target.closest("#find-bar") && actions.find;
+      return (inText ? commandsInText : commands)[key];
+    }
+    const pressesControl = [" ", "enter"].includes(key) && target.matches("button, [type=checkbox]");
+    return inText || pressesControl ? null : keys[key];
+  }
+
+  addEventListener("keydown", (event) => {
+    const key = event.key.toLowerCase();
+    const act = actionFor(event, key);
+    if (!act) return;
+    event.preventDefault();
+    if (!event.repeat || REPEATING_KEYS.test(key)) act(event.shiftKey ? -1 : 1);
+  });
   for (const [id, act] of Object.entries(buttons)) byId(id).onclick = () => act();
+  for (const tab of byId("panes").children) tab.onclick = () => actions.showPane(tab.value);
   for (const dialog of document.querySelectorAll("dialog")) {
     dialog.addEventListener("click", (event) => event.target === dialog && dialog.close());
   }
-  addEventListener("keydown", (event) => {
-    const [key, isCommand] = [event.key.toLowerCase(), (event.ctrlKey || event.metaKey) && !event.altKey];
-    // A name that is being typed belongs in the download.
-    if (isCommand && key === "s") document.activeElement.blur();
-    else if (ownsItsKeys(event.target)) return;
-    // Many keyboards need Alt for brackets. With other keys it belongs to the browser.
-    if (event.altKey && !"[]".includes(key)) return;
-    const act = (isCommand ? commands : keys)[key];
-    if (!act) return;
-    event.preventDefault();
-    // A held key would go on to reassign each turn that plays, or download again and again.
-    if (!event.repeat || !/^[\d cs]$/.test(key)) act(event.shiftKey ? -1 : 1);
-  });
-  // Or Firefox would also press whichever button was clicked last.
-  addEventListener(
-    "keyup",
-    (event) => event.key === " " && !ownsItsKeys(event.target) && event.preventDefault(),
-  );
+  addEventListener("mousedown", leaveButtonsUnfocused);
 }
 
-const ownsItsKeys = (target) => target.closest("input[type=text], dialog");
+/** A click does not focus a button, so that Space still plays after it. Only the keyboard focuses one. */
+function leaveButtonsUnfocused(event) {
+  const button = event.target.closest("#app button");
+  if (!button) return;
+  event.preventDefault();
+  // Keys must reach the player when it is in a frame.
+  window.focus();
+  if (!button.closest(".keeps-typing") || document.activeElement.matches("button"))
+    document.activeElement.blur();
+}

@@ -3,22 +3,31 @@
 export class Following {
   #target;
   #watcher;
+  #button;
 
   /** `button` shows while the target is out of sight, and leads back to it. */
   constructor(scroller, button) {
     this.scroller = scroller;
+    this.#button = button;
     this.#watcher = new IntersectionObserver((seen) => (button.hidden = seen.at(-1).isIntersecting), {
       root: scroller,
     });
     button.onclick = () => this.moveTo(this.#target, true);
   }
 
-  moveTo(target, jumped) {
-    if (!target) return;
-    const wasFollowing = !this.#target || this.#place(this.#target).near;
+  /** Takes a new target without scrolling to it. */
+  watch(target) {
+    if (!target || target === this.#target) return;
     this.#target = target;
     this.#watcher.disconnect();
     this.#watcher.observe(target);
+  }
+
+  moveTo(target, jumped) {
+    if (!target) return;
+    // An edit may have drawn the last target's line anew.
+    const wasFollowing = this.#target?.isConnected ? this.#place(this.#target).near : this.#button.hidden;
+    this.watch(target);
     if (!jumped && !wasFollowing) return;
     const { top, bottom, height, near } = this.#place(target);
     // What was clicked stays under the pointer.

@@ -1,68 +1,99 @@
 // Not losing edits: they are kept in the browser, and leaving without a download asks first.
 
-import { correctedJson, correctedRttm } from "./corrected.js";
-import { byId, element } from "./dom.js";
+import { byId } from "./dom.js";
 import { toast } from "./toast.js";
 import { counted } from "./wording.js";
 
-const EDITS_VERSION = 1;
-const WRITERS = { json: correctedJson, rttm: correctedRttm };
+const EDITS_VERSION = 2;
 
-/** Returns a function that downloads the result in a format. */
-export function keepEdits(result, labels) {
-  const key = `whowhen edits ${checksum(JSON.stringify([result.name, result.turns]))}`;
-  let downloaded = "[]";
-  const atRisk = () => labels.edits.length > 0 && JSON.stringify(labels.edits) !== downloaded;
+/** Returns a function to call after a download. A page around the player may choose the key, as `hostKey`. */
+export function keepEdits(labels, hostKey) {
+  // A page of version 1 would wipe what it cannot read, so each version has a key of its own.
+  const key = hostKey ?? `whowhen edits ${EDITS_VERSION} ${labels.turnsId}`;
+  const firstKey = `whowhen edits ${labels.turnsId}`;
+  let downloaded = [];
+  const isDownloaded = (edits) =>
+    edits.length === downloaded.length && edits.every((edit, place) => edit === downloaded[place]);
 
   function showState() {
-    const [state, edits] = [byId("edit-state"), counted(labels.edits.length, "edit")];
-    state.textContent = labels.edits.length ? `${edits}, ${atRisk() ? "not " : ""}downloaded` : "";
-    state.classList.toggle("at-risk", atRisk());
-    byId("undo").disabled = !labels.edits.length;
+    const [state, { length }, atRisk] = [byId("edit-state"), labels.applied, !isDownloaded(labels.edits)];
+    state.textContent = length ? `${counted(length, "edit")}, ${atRisk ? "not " : ""}downloaded` : "";
+    state.classList.toggle("at-risk", atRisk);
+    byId("undo").disabled = !length;
     byId("redo").disabled = !labels.undone.length;
   }
 
-  function store() {
+  function write(change) {
     try {
-      const kept = { version: EDITS_VERSION, edits: labels.edits, downloaded: !atRisk() };
-      if (labels.edits.length) localStorage.setItem(key, JSON.stringify(kept));
-      else localStorage.removeItem(key);
+      change();
+      byId("unstored").hidden = true;
     } catch {
-      // Storage is off or full. The question on leaving still guards the edits.
+      byId("unstored").hidden = false;
     }
+  }
+
+  function store() {
+    const edits = labels.editsAndDraft;
+    const kept = JSON.stringify({ version: EDITS_VERSION, edits, downloaded: isDownloaded(edits) });
+    // An empty list is stored only to overrule the edits of version 1.
+    const isNeeded = () => edits.length || localStorage.getItem(firstKey);
+    write(() => (isNeeded() ? localStorage.setItem(key, kept) : localStorage.removeItem(key)));
   }
 
   function load() {
     try {
-      const kept = JSON.parse(localStorage.getItem(key));
-      downloaded = kept?.downloaded ? JSON.stringify(kept.edits) : "[]";
-      labels.restore(kept?.version === EDITS_VERSION ? kept.edits : []);
+      const kept = JSON.parse(localStorage.getItem(key) ?? localStorage.getItem(firstKey));
+      const edits = kept?.version === 1 ? kept.edits.map((edit) => upgraded(edit, labels)) : kept?.edits;
+      downloaded = kept?.downloaded ? edits : [];
+      if (edits || labels.edits.length) labels.restore(edits ?? []);
     } catch {
       labels.restore([]);
     }
   }
 
+  const storeDraft = () => labels.draft && store();
   labels.on("change", showState);
-  labels.on("edit", store);
+  labels.on("edit settled", store);
+  // A phone may end a hidden page without another event.
+  document.addEventListener("visibilitychange", storeDraft);
+  addEventListener("pagehide", storeDraft);
+  addEventListener("beforeunload", (event) => {
+    storeDraft();
+    const edits = labels.editsAndDraft;
+    const hostReopens = hostKey && byId("unstored").hidden;
+    if (edits.length && !isDownloaded(edits) && !hostReopens) event.preventDefault();
+  });
   // Or two tabs of one page would overwrite each other's edits.
-  addEventListener("storage", (event) => event.key === key && load());
-  addEventListener("beforeunload", (event) => atRisk() && event.preventDefault());
+  addEventListener("storage", (event) => {
+    if (event.key !== key) return;
+    // A hidden tab has stored what was being typed, so that is among the other tab's edits.
+    const typed = document.hidden ? null : labels.draft?.();
+    if (labels.draft) labels.draft = () => typed;
+    load();
+    labels.settle();
+  });
+  write(() => {
+    localStorage.setItem("whowhen probe", "1");
+    localStorage.removeItem("whowhen probe");
+  });
   load();
-  if (labels.edits.length) toast(`Restored your ${counted(labels.edits.length, "earlier edit")}`);
+  showState();
+  if (labels.applied.length) toast(`Restored your ${counted(labels.applied.length, "earlier edit")}`);
 
-  return (format) => {
-    const file = new Blob([WRITERS[format](result, labels)], { type: "application/octet-stream" });
-    element("a", { href: URL.createObjectURL(file), download: `${result.name}.${format}` }).click();
-    downloaded = JSON.stringify(labels.edits);
+  return (edits) => {
+    downloaded = edits;
     store();
     showState();
   };
 }
 
-/** FNV-1a. Browsers offer their own hashes only to pages that came over HTTPS or from this machine. */
-function checksum(text) {
-  let hash = 0x811c9dc5;
-  for (let place = 0; place < text.length; place++)
-    hash = Math.imul(hash ^ text.charCodeAt(place), 0x01000193);
-  return `${text.length}-${hash >>> 0}`;
+/** Version 1 had three kinds of edit. An "assign" with a name added a speaker. */
+function upgraded({ summary, kind, speaker, name, into, turns }, { turnsId }) {
+  return {
+    summary,
+    turnsId,
+    names: name ? [[speaker, name]] : undefined,
+    merged: kind === "merge" ? [[speaker, into]] : undefined,
+    turns: turns?.map((id) => ({ id, who: speaker, checked: true })),
+  };
 }

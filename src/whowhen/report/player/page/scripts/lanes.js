@@ -4,11 +4,12 @@
 
 import { painter } from "./canvas.js";
 import { byId, fromTemplate, showSpeaker, styleValue } from "./dom.js";
+import { countHiddenRows } from "./overflow.js";
 import { clamp, holds } from "./spans.js";
 
-const CROWDED_FROM = 9;
+const [FEW_LANES, CROWDED_FROM] = [4, 9];
 // Pixels by which a pointer may miss a thin turn.
-const REACH = 3;
+export const REACH = 4;
 
 export class Lanes {
   canvas = byId("lanes");
@@ -22,6 +23,7 @@ export class Lanes {
     labels.on("change", () => this.#layOut());
     view.on("change", this.repaint);
     playback.on("turn", () => this.#showCurrent());
+    countHiddenRows(this.#scroller, byId("lane-names"));
     this.#layOut();
   }
 
@@ -40,6 +42,13 @@ export class Lanes {
     return near?.findLast((turn) => holds(turn, time)) ?? near?.[0];
   }
 
+  /** "start" or "end", if a point is on that edge of a turn which is wide enough to have a middle too. */
+  edgeAt(point, turn, reach) {
+    const scale = this.view.scale(this.canvas.clientWidth);
+    if (scale.x(turn.end) - scale.x(turn.start) < 3 * reach) return undefined;
+    return ["start", "end"].find((edge) => Math.abs(scale.x(turn[edge]) - point.x) <= reach);
+  }
+
   /** Shows where a dragged turn would land: `{turn, speaker}`, or null. */
   previewDrop(target) {
     this.#dropTarget = target;
@@ -48,7 +57,8 @@ export class Lanes {
 
   #layOut() {
     this.rows = [...this.labels.speakers, ...(this.reference?.speakers ?? [])];
-    this.height = this.rows.length >= CROWDED_FROM ? 18 : 26;
+    const roomy = matchMedia("(pointer: coarse)").matches && this.rows.length <= FEW_LANES;
+    this.height = roomy ? 44 : this.rows.length >= CROWDED_FROM ? 16 : 26;
     this.#scroller.style.setProperty("--lane", `${this.height}px`);
     this.#scroller.style.setProperty("--lanes", this.rows.length);
     const names = this.rows.map((speaker) => {
@@ -72,7 +82,7 @@ export class Lanes {
   }
 
   #paint(pen, width, height) {
-    const [scale, tall] = [this.view.scale(width), this.height - 6];
+    const [scale, tall] = [this.view.scale(width), this.height - (this.height > 20 ? 6 : 4)];
     const [well, faint, ink, paper] = ["--well", "--faint", "--ink", "--card"].map(styleValue);
     const bar = (left, top, wide) => {
       if (wide < 6) return pen.fillRect(left, top, wide, tall);
@@ -81,7 +91,7 @@ export class Lanes {
       pen.fill();
     };
     this.rows.forEach((speaker, row) => {
-      const top = row * this.height + 3 - this.#scroller.scrollTop;
+      const top = row * this.height + (this.height - tall) / 2 - this.#scroller.scrollTop;
       if (top < -this.height || top > height) return;
       pen.fillStyle = well;
       bar(0, top, width);

@@ -1,71 +1,106 @@
 // Puts the page together, from the recording in it or from one that the page around it hands over.
 
-import { makeActions } from "./actions.js";
+import { playingActions } from "./actions.js";
 import { bindControls } from "./controls.js";
+import { allowCopying } from "./copying.js";
 import { byId, element } from "./dom.js";
+import { Downloads } from "./downloads.js";
+import { editingActions } from "./editing.js";
+import { allowFinding } from "./finding.js";
 import { handleGestures } from "./gestures.js";
 import { keepEdits } from "./keeping.js";
 import { Labels } from "./labels.js";
 import { Lanes } from "./lanes.js";
+import { Lines } from "./lines.js";
 import { Playback } from "./playback.js";
 import { Reference } from "./reference.js";
+import { selectedWords, showSelectionBar } from "./selecting.js";
 import { embeddedSound } from "./sound.js";
 import { showSpeakers } from "./speakers.js";
 import { toast } from "./toast.js";
 import { showTranscript } from "./transcript.js";
 import { showTransport } from "./transport.js";
 import { showTurnBar } from "./turn-bar.js";
+import { keepingNames } from "./turn-edits.js";
+import { Typing } from "./typing.js";
 import { View } from "./view.js";
 import { showWaveform } from "./waveform.js";
+import { joinedText } from "./word-edits.js";
 import { clock, counted } from "./wording.js";
 
 // So many speakers fit beside the transcript alone.
-const SHORT_LIST = 5;
+const SHORT_LIST = 4;
 
-async function mount({ result, waveform, paragraphs, reference }, sound) {
-  const labels = new Labels(result);
-  const download = keepEdits(result, labels);
-  const duration = result.duration ?? labels.turns.reduce((last, turn) => Math.max(last, turn.end), 0);
-  const parts = { labels, playback: new Playback(labels, duration), view: new View(duration) };
-  // Before the parts that show its findings, so that it hears of an edit first.
-  parts.reference = reference && new Reference(reference, labels, parts.view);
-  const actions = makeActions(parts);
-  showHeading(result, labels, duration);
+/** The parts hear of a change in the order in which they are made, so each comes after those that it reads. */
+function mount(data, sound, hostKey) {
+  const labels = new Labels(data);
+  const downloads = new Downloads(labels, keepEdits(labels, hostKey));
+  const duration = data.result.duration ?? labels.turns.reduce((last, turn) => Math.max(last, turn.end), 0);
+  const [playback, view] = [new Playback(labels, duration), new View(duration)];
+  const parts = { labels, downloads, playback, view, lines: new Lines(labels) };
+  parts.reference = data.reference && new Reference(data.reference, parts);
+  parts.typing = new Typing(parts);
+  const actions = playingActions(parts);
+  Object.assign(actions, editingActions(parts, actions), { copy: allowCopying(parts) });
+  showHeading(parts);
   showTransport(parts);
-  showWaveform(waveform, labels, parts.view);
-  handleGestures(parts, new Lanes(parts));
+  showWaveform(data.waveform, labels, view);
+  handleGestures(parts, new Lanes(parts), actions);
   showTurnBar(parts);
   showSpeakers(parts, actions);
-  showTranscript(paragraphs, parts, actions);
-  bindControls(parts, actions, download);
+  showTranscript(parts, actions);
+  showSelectionBar(parts);
+  const find = allowFinding(parts);
+  actions.find = () => find(joinedText(selectedWords(parts).slice(0, 8)));
+  bindControls(parts, actions);
   labels.on("edit", toast);
-  byId("app").classList.toggle("tall-aside", Boolean(reference) || labels.originalNames.length > SHORT_LIST);
   byId("app").hidden = false;
-  parts.playback.load(await sound);
+  Promise.resolve(sound).then((file) => playback.load(file));
+  return parts;
 }
 
-function showHeading(result, labels, duration) {
-  const summarise = () => {
+function showHeading({ labels, playback, reference }) {
+  const show = () => {
+    const { result, speakers, turns, originalNames } = labels;
     const facts = [
-      clock(duration),
-      counted(labels.speakers.length, "speaker"),
-      counted(labels.turns.length, "turn"),
+      clock(playback.duration),
+      counted(speakers.length, "speaker"),
+      counted(turns.length, "turn"),
     ];
+    byId("title").textContent = result.name;
     byId("summary").textContent = facts.join(" · ");
+    byId("result-notes").replaceChildren(...(result.notes ?? []).map((note) => element("p", {}, note)));
+    byId("app").classList.toggle("tall-aside", Boolean(reference) || originalNames.length > SHORT_LIST);
   };
-  byId("title").textContent = result.name;
-  byId("notes").append(...(result.notes ?? []).map((note) => element("p", {}, note)));
-  labels.on("change", summarise);
-  summarise();
+  labels.on("change", show);
+  show();
 }
 
-function awaitRecording() {
-  addEventListener("message", function receive({ source, origin: sender, data: message }) {
-    if (source !== parent || sender !== origin || !message?.data?.result) return;
-    removeEventListener("message", receive);
-    mount(message.data, message.file);
+/** What a page of the same origin can do with the player in its frame. docs/view.md describes it. */
+function offerToHost() {
+  let parts;
+  window.player = {
+    open({ file, data, key, formats }) {
+      if (parts) throw new Error("This frame already holds a recording.");
+      parts = mount(data, file, key);
+      byId("sends-nothing").hidden = true;
+      if (formats) this.offer(formats);
+    },
+    replace(data) {
+      const { labels } = parts;
+      labels.settle();
+      const { speakers, originalNames } = labels;
+      labels.load(data);
+      labels.apply(keepingNames(labels, speakers, originalNames));
+    },
+    offer: (formats) => void (parts.downloads.formats = formats),
+    json: () => parts.downloads.json(),
+  };
+  addEventListener("message", ({ source, origin: sender, data: message }) => {
+    if (source === parent && sender === origin && message?.data?.result && !parts)
+      window.player.open(message);
   });
 }
 
 if (byId("recording")) mount(JSON.parse(byId("recording").textContent), embeddedSound());
-else awaitRecording();
+else offerToHost();

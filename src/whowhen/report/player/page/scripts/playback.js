@@ -1,6 +1,7 @@
 // The clock that everything follows, and the turn that edits apply to.
 //
-// Emits "time" as the clock moves, "seek" after a jump, "turn" when another turn is current, and "state".
+// Emits "time" as the clock moves, "seek" after a jump, "turn" when another turn is current, "resume"
+// when free playing starts, and "state".
 
 import { Emitter, byId } from "./dom.js";
 import { clamp, holds } from "./spans.js";
@@ -19,12 +20,21 @@ export class Playback extends Emitter {
     this.#labels = labels;
     this.duration = duration;
     this.turn = labels.turns[0] ?? null;
+    // Each edit makes the turns anew, and another result has other turns under the same ids.
+    let { turnsId } = labels;
+    labels.on("change", () => {
+      const same = turnsId === labels.turnsId && labels.turnById.get(this.turn?.id);
+      this.turn = same || labels.turnAt(this.time);
+      turnsId = labels.turnsId;
+    });
     const audio = this.#audio;
     audio.addEventListener("loadedmetadata", () => (audio.currentTime = this.time));
     // Frames stop in a hidden tab, and these events go on.
     audio.addEventListener("timeupdate", () => this.#follow());
     audio.addEventListener("play", () => this.#followEachFrame());
     audio.addEventListener("pause", () => (this.#stopAt = audio.paused ? Infinity : this.#stopAt));
+    // Without a sound device, Firefox reports an error and runs on.
+    audio.addEventListener("error", () => audio.pause());
     for (const name of ["play", "pause", "ratechange", "canplay", "error"]) {
       audio.addEventListener(name, () => this.emit("state"));
     }
@@ -58,21 +68,23 @@ export class Playback extends Emitter {
     if (this.playing) return this.#audio.pause();
     if (this.time >= this.duration - 0.05) this.seek(0);
     this.#play();
+    this.emit("resume");
   }
 
   /** Where turns overlap, `turn` says which is meant. */
   seek(time, turn = null) {
     this.#stopAt = Infinity;
     this.#audio.currentTime = this.time = clamp(time, 0, this.duration);
-    this.#choose(turn ?? this.#labels.turnAt(this.time));
+    this.choose(turn ?? this.#labels.turnAt(this.time));
     this.emit("time");
     this.emit("seek");
   }
 
-  /** Plays one span and stops, so that its turn is still the current one when a key is pressed. */
-  playOnly(span, turn = null) {
-    this.seek(span.start, turn);
-    this.#stopAt = span.end;
+  /** Plays a span and `margin` seconds around it, and stops, so that a key that is pressed still means its turn. */
+  playOnly(span, turn, margin) {
+    this.seek(span.start - margin, turn);
+    this.choose(turn);
+    this.#stopAt = span.end + margin;
     this.#play();
   }
 
@@ -81,7 +93,7 @@ export class Playback extends Emitter {
     this.#audio.play().catch(() => {});
   }
 
-  #choose(turn) {
+  choose(turn) {
     if (turn === this.turn) return;
     this.turn = turn;
     this.emit("turn");
@@ -107,6 +119,6 @@ export class Playback extends Emitter {
 
   #moveOn(before) {
     const latest = this.#labels.turnAt(this.time);
-    if (latest && (!this.turn || latest.start > before || !holds(this.turn, this.time))) this.#choose(latest);
+    if (latest && (!this.turn || latest.start > before || !holds(this.turn, this.time))) this.choose(latest);
   }
 }

@@ -6,26 +6,35 @@ export const ERROR_KINDS = ["miss", "false-alarm", "confusion"];
 // Seconds. Anything shorter is only the rounding between two boundaries that meet.
 const SLIVER = 1e-8;
 
-/** Both sides are arrays of speakers, each with its `turns`. */
+/**
+ * Both sides are arrays of speakers, each with its `turns`. An error is `{kind, start, end}`, with the reference's
+ * speaker as `expected`, ours as `found`, and as `others` the rest of the reference's who talk at its start.
+ */
 export function scored(reference, speakers) {
   const together = speakers.map(() => new Float64Array(reference.length));
   for (const { start, end, expected, found } of cells(reference, speakers)) {
     for (const own of found) for (const theirs of expected) together[own][theirs] += end - start;
   }
   const match = bestMatching(together);
-  const errors = ERROR_KINDS.map((kind) => ({ kind, seconds: 0, spans: [] }));
+  const [errors, latest] = [[], new Map()];
   let referenceSeconds = 0;
   for (const { start, end, expected, found } of cells(reference, speakers)) {
-    const both = Math.min(expected.length, found.length);
-    const right = found.filter((own) => expected.includes(match[own])).length;
     referenceSeconds += expected.length * (end - start);
-    [expected.length - both, found.length - both, both - right].forEach((wrong, kind) => {
-      if (!wrong) return;
-      const { spans } = errors[kind];
-      errors[kind].seconds += wrong * (end - start);
-      if (start - spans.at(-1)?.end < SLIVER) spans.at(-1).end = end;
-      else spans.push({ start, end });
-    });
+    const lacking = expected.filter((theirs) => !found.some((own) => match[own] === theirs));
+    const surplus = found.filter((own) => !expected.includes(match[own]));
+    // One who lacks and one too many make a confusion together.
+    for (let place = 0; place < Math.max(lacking.length, surplus.length); place++) {
+      const [theirs, own] = [reference[lacking[place]], speakers[surplus[place]]];
+      const pair = `${lacking[place]} ${surplus[place]}`;
+      if (start - latest.get(pair)?.end < SLIVER) {
+        latest.get(pair).end = end;
+        continue;
+      }
+      const kind = !own ? "miss" : !theirs ? "false-alarm" : "confusion";
+      const others = expected.map((other) => reference[other]).filter((other) => other !== theirs);
+      errors.push({ kind, start, end, expected: theirs, found: own, others });
+      latest.set(pair, errors.at(-1));
+    }
   }
   const matches = new Map(speakers.map((speaker, own) => [speaker, reference[match[own]]]));
   return { errors, referenceSeconds, matches };

@@ -4,6 +4,10 @@ export const clamp = (value, least, most) => Math.min(Math.max(value, least), mo
 
 export const lengthOf = (span) => span.end - span.start;
 
+export const middleOf = (span) => (span.start + span.end) / 2;
+
+export const inMilliseconds = (seconds) => Math.round(1000 * seconds) / 1000;
+
 export const holds = (span, time) => span.start <= time && time < span.end;
 
 export const byStart = (a, b) => a.start - b.start || a.end - b.end;
@@ -35,14 +39,21 @@ export function neighbour(spans, time, step) {
   return spans.at(place % spans.length);
 }
 
-/** A search for the span that holds a time: of several, the one that started last. */
+/** The span that holds a time or lies nearest to it, or null if there are none. */
+export function nearestSpan(spans, time) {
+  const distance = (span) => Math.max(span.start - time, time - span.end);
+  return spans.reduce((best, span) => (best && distance(best) <= distance(span) ? best : span), null);
+}
+
+/** A search among sorted spans for those that hold a time. The one that started last comes first. */
 export function spanFinder(spans) {
   let furthest = 0;
   const reach = spans.map((span) => (furthest = Math.max(furthest, span.end)));
   return (time) => {
+    const found = [];
     for (let place = startedBy(spans, time) - 1; place >= 0 && reach[place] > time; place--) {
-      if (holds(spans[place], time)) return spans[place];
+      if (holds(spans[place], time)) found.push(spans[place]);
     }
-    return null;
+    return found;
   };
 }

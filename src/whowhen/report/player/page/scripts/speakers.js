@@ -1,8 +1,13 @@
 // The list of speakers, with their talk time and a field for each name.
 
-import { keyOf } from "./chooser.js";
 import { byId, fromTemplate } from "./dom.js";
+import { keyOf } from "./menu.js";
+import { countHiddenRows } from "./overflow.js";
+import { renaming } from "./turn-edits.js";
 import { clock, counted, percent } from "./wording.js";
+
+// From so many speakers, each gets a single row.
+const COMPACT_FROM = 8;
 
 export function showSpeakers({ labels, playback, reference }, actions) {
   const list = byId("speakers");
@@ -13,16 +18,19 @@ export function showSpeakers({ labels, playback, reference }, actions) {
     const item = fromTemplate("speaker");
     const [field, speaker] = [item.querySelector("input"), () => labels.everyone[number]];
     item.id = `speaker-${number}`;
-    field.addEventListener("focus", () => field.select());
-    field.addEventListener("blur", () => {
-      // Only the window lost the focus, and the name may be half typed.
-      if (document.activeElement === field) return;
-      if (field.value !== field.dataset.shown) labels.rename(speaker(), field.value);
-      field.value = field.dataset.shown;
+    field.addEventListener("focus", () => {
+      if (labels.draft) return;
+      field.select();
+      labels.draft = () =>
+        field.value === field.dataset.shown ? null : renaming(labels, speaker(), field.value);
     });
+    // If only the window lost the focus, the name may be half typed.
+    field.addEventListener("blur", () => document.activeElement !== field && labels.settle());
     field.addEventListener("keydown", (event) => {
       if (event.key === "Escape") field.value = field.dataset.shown;
-      if (["Enter", "Escape"].includes(event.key) && !event.isComposing) field.blur();
+      if (!["Enter", "Escape"].includes(event.key) || event.isComposing) return;
+      event.stopPropagation();
+      field.blur();
     });
     item.querySelector(".listen").onclick = () => actions.listenTo(speaker());
     item.querySelector(".merge").onclick = (event) => actions.merge(speaker(), event.currentTarget);
@@ -39,7 +47,7 @@ export function showSpeakers({ labels, playback, reference }, actions) {
     item.style.setProperty("--speaker", speaker.colour);
     item.style.setProperty("--share", speaker.share);
     item.querySelector(".share").textContent = percent(speaker.share);
-    Object.assign(item.querySelector(".facts"), { textContent: facts.join(" · "), title: facts.join(" · ") });
+    item.title = item.querySelector(".facts").textContent = facts.join(" · ");
     item.querySelector("kbd").textContent = keyOf(labels, speaker) ?? "";
     item.querySelector(".merge").disabled = labels.speakers.length < 2;
   }
@@ -57,10 +65,17 @@ export function showSpeakers({ labels, playback, reference }, actions) {
       fill(item, speaker);
       if (!item.isConnected) list.insertBefore(item, list.children[place] ?? null);
     });
+    list.classList.toggle("crowded", labels.speakers.length >= COMPACT_FROM);
+    byId("speaker-count").textContent = counted(labels.speakers.length, "speaker");
     showCurrent();
   }
 
   labels.on("change", showAll);
+  labels.on("settled", () => {
+    if (list.contains(document.activeElement)) document.activeElement.closest("input")?.blur();
+    showAll();
+  });
+  countHiddenRows(list, list);
   playback.on("turn", showCurrent);
   showAll();
 }

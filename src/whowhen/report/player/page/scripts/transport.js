@@ -47,6 +47,7 @@ export function showTransport({ labels, playback, view }) {
   );
   new ResizeObserver(() => {
     trackWidth = waveform.clientWidth;
+    byId("marks").style.setProperty("--track", `${trackWidth}px`);
     showView();
   }).observe(waveform);
   seeker.max = playback.duration;

@@ -10,7 +10,7 @@ export function clock(seconds, decimals = 0) {
   return `${Math.floor(minutes / 60)}:${String(minutes % 60).padStart(2, "0")}:${rest}`;
 }
 
-export const fromTo = ({ start, end }) => `${clock(start, 1)} – ${clock(end, 1)}`;
+export const fromTo = ({ start, end }) => `${clock(start, 1)} to ${clock(end, 1)}`;
 
 export function certainty({ checked, confidence }) {
   if (checked) return ["checked"];
@@ -22,3 +22,5 @@ export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${
 export const percent = (share) => (share > 0 && share < 0.005 ? "<1%" : `${Math.round(100 * share)}%`);
 
 export const oneLine = (name) => name.replace(/[\s\x00-\x1f\x7f-\x9f]+/g, " ").trim();
+
+export const escapedForPattern = (text) => text.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&");
