@@ -164,8 +164,12 @@ def _with_edits(job: Job, diarizer: Diarizer, rename: dict[str, str], outcome: O
     pictures = {name: path for name, path in job.targets.items() if name not in SUFFIXES}
     readable = [path for path in job.targets.values() if path.suffix.lower() in LABEL_FORMATS]
     try:
-        results = Results([job], diarizer, given=readable[0] if readable else None, rename=rename)
-        found, edits = results.of(job, job.open(results.track), lambda share: None), Edits(job, results)
+        results, audio = Results([job], diarizer, rename=rename), job.open(diarizer.options.track)
+        if (found := results.existing(job, audio, job.home_folders)) is None:
+            # A partial result is not reused unless it is named.
+            results = Results([job], diarizer, given=readable[0] if readable else None, rename=rename)
+            found = results.of(job, audio, lambda share: None)
+        edits = Edits(job, results)
         edited, _ = edits.apply(found, stored_words(job, job.home_folders, results.track))
         notes = edits.save(due=list(pictures.values()))
         for name, path in pictures.items() if edits.changed or not outcome.skipped else ():

@@ -8,6 +8,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import accumulate, groupby, pairwise
+from math import inf
 from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
@@ -17,7 +18,6 @@ from whowhen.transcripts.phrases import CONTROL_CHARACTER, SECONDS_PER_CHARACTER
 from whowhen.transcripts.transcript import SEGMENT_BREAK, SpokenWord
 
 Words = Sequence[SpokenWord]
-_Key = Callable[[SpokenWord], Hashable]
 # Punctuation that stands apart, as in French, belongs to the word before it.
 _WORD = re.compile(r"\S+(?: [^\w\s/]+(?!\S))*")
 
@@ -30,6 +30,14 @@ class Merged(NamedTuple):
     """The speaker that the file gave it before the edit."""
     now: str | None = None
     """The speaker that the file gives it, or None if it does not say."""
+
+
+class _Standing(NamedTuple):
+    """A current word, with the time of its line and its speaker in the file, if the file had it."""
+
+    word: SpokenWord
+    stamp: float | None
+    was: str | None
 
 
 def split_text(text: str, start: float, speaker: str | None) -> list[SpokenWord]:
@@ -64,49 +72,60 @@ def merge(current: Words, base: Words, edited: Words) -> list[Merged]:
     places = defaultdict[float, list[int]](list)
     for place, origin in enumerate(origins):
         places[origin].append(place)
-    # The same word on the same line comes first, so that of two replies "Yes." the right one is struck.
-    pairs = _pairs(base, edited, [lambda word: (word.text, word.start), _spelling])
+    pairs = _unchanged(base, edited)
     was, now = _speakers(base, edited, pairs)
-    outcome = [[Merged(word)] for word in current]
+    stands = [
+        _Standing(word, None, None)
+        if origin % 1
+        else _Standing(word, base[int(origin)].start, was[int(origin)])
+        for word, origin in zip(current, origins, strict=True)
+    ]
+    kept = {place: Merged(word) for place, word in enumerate(current)}
     for old, new in pairs:
         for place in places[old]:
-            word = current[place]
-            if base[old].text != edited[new].text and len(places[old]) == 1:
-                word = word._replace(text=edited[new].text)
-            outcome[place] = [Merged(word, was[old], now[new])]
+            respelled = base[old].text != edited[new].text and len(places[old]) == 1
+            word = current[place]._replace(text=edited[new].text) if respelled else current[place]
+            if not _untimed(edited[new]) and edited[new][:2] != base[old][:2]:
+                word = word._replace(start=edited[new].start, end=edited[new].end)
+            kept[place] = Merged(word, was[old], now[new])
     added = defaultdict[int, list[Merged]](list)
-    after = list(
-        accumulate(range(len(base)), lambda last, old: max(places[old], default=last - 1) + 1, initial=0)
-    )
+    # Where a word goes that is typed before each of the base's.
+    after = [0]
+    for old in range(len(base)):
+        after.append(places[old][-1] + 1 if places[old] else after[-1])
     for olds, news in _gaps(pairs, len(base), len(edited)):
-        spellings = {_spelling(edited[new]) for new in news}
-        struck = [place for old in olds for place in places[old]]
-        struck += [place for old in olds[1:] for place in places[old - 0.5]]
+        struck = {place for old in olds for place in places[old]}
+        struck |= {place for old in olds[1:] for place in places[old - 0.5]}
         # Another file may have brought the same words already.
-        beside = {*places[olds.start - 0.5], *places[olds.stop - 0.5]}
-        struck = sorted(struck + [place for place in beside if _spelling(current[place]) in spellings])
+        spellings = {_spelling(edited[new]) for new in news}
+        beside = (*places[olds.start - 0.5], *places[olds.stop - 0.5])
+        struck |= {place for place in beside if _spelling(current[place]) in spellings}
         for place in struck:
-            outcome[place] = []
-        at = struck[0] if struck else after[olds.start]
-        for stamp, line in groupby(news, lambda new: edited[new].start if _untimed(edited[new]) else None):
-            numbers = list(line)
-            replaced = [p for p in struck if origins[p] % 1 or base[int(origins[p])].start == stamp]
-            if len(numbers) == len(news) and not (replaced or _opens_and_ends_line(edited, numbers)):
-                replaced = struck
-            timed = _timed(
-                edited, numbers, [current[place] for place in replaced], current[:at][-1:], current[at:][:1]
-            )
-            for share, (word, new) in enumerate(zip(timed, numbers, strict=True)):
-                source = replaced[share * len(replaced) // len(numbers)] if replaced else None
-                speaker = None if source is None else current[source].speaker
-                earlier = None if source is None or origins[source] % 1 else was[int(origins[source])]
-                added[at].append(Merged(word._replace(speaker=speaker), earlier, now[new]))
-    return [item for place, kept in enumerate([*outcome, []]) for item in (*added[place], *kept)]
+            kept.pop(place, None)
+        first, last = (min(struck), max(struck) + 1) if struck else (after[olds.start], after[olds.start])
+        room = current[first - 1].end if first else 0.0, current[last].start if last < len(current) else inf
+        added[first] += _typed(edited, now, news, [stands[place] for place in sorted(struck)], *room)
+    merged = []
+    for place in range(len(current) + 1):
+        merged += added[place] + ([kept[place]] if place in kept else [])
+    return merged
+
+
+def spoken(words: Words) -> list[tuple[str, str | None]]:
+    """Return each word's text and speaker. A name holds until the next, as a viewer would take it."""
+    speaker = None
+    return [(word.text, speaker := word.speaker or speaker) for word in words]
+
+
+def with_earlier_speakers(base: Words, edited: Words) -> list[SpokenWord]:
+    """Return the `edited` words with the speakers of `base`, so that the two differ in nothing else."""
+    speakers = {new: base[old].speaker for old, new in _unchanged(base, edited)}
+    return [word._replace(speaker=speakers.get(new, word.speaker)) for new, word in enumerate(edited)]
 
 
 def matching_share(first: Words, second: Words) -> float:
     """Return the share of the `second` words that are among the `first`, in their order."""
-    return len(_pairs(split_words(first), second, [_spelling])) / max(len(second), 1)
+    return len(_pairs(split_words(first), second, _spelling)) / max(len(second), 1)
 
 
 def _stands_alone(char: str) -> bool:
@@ -139,18 +158,27 @@ def _untimed(word: SpokenWord) -> bool:
     return word.start == word.end
 
 
-def _pairs(first: Words, second: Words, keys: Sequence[_Key]) -> list[tuple[int, int]]:
-    """The places of the words that match, in order. Each later key searches the gaps that the last left."""
-    if not (first and second and keys):
-        return []
-    ids: dict[Hashable, int] = {}
-    one, other = ([ids.setdefault(keys[0](word), len(ids)) for word in side] for side in (first, second))
-    blocks = Levenshtein.opcodes(one, other, score_hint=len(one) // 8 + 1).as_matching_blocks()
-    pairs = [(a + step, b + step) for a, b, size in blocks for step in range(size)]
-    for left, right in list(_gaps(pairs, len(first), len(second))):
-        inner = _pairs(first[left.start : left.stop], second[right.start : right.stop], keys[1:])
-        pairs += [(left[a], right[b]) for a, b in inner]
+def _unchanged(base: Words, edited: Words) -> list[tuple[int, int]]:
+    """The places of the words that an edit left, but for case and punctuation.
+
+    Those on their own line come first, so that of two replies "Yes." the right one is struck.
+    """
+    pairs = _pairs(base, edited, lambda word: (_spelling(word), word.start))
+    for olds, news in list(_gaps(pairs, len(base), len(edited))):
+        moved = _pairs(base[olds.start : olds.stop], edited[news.start : news.stop], _spelling)
+        # Lines that were written anew share a few words with their neighbours by chance.
+        if len(moved) > min(len(olds), len(news)) / 2:
+            pairs += [(olds[old], news[new]) for old, new in moved]
     return sorted(pairs)
+
+
+def _pairs(first: Words, second: Words, key: Callable[[SpokenWord], Hashable]) -> list[tuple[int, int]]:
+    """The places of the words that match, in order."""
+    ids: dict[Hashable, int] = {}
+    one, other = ([ids.setdefault(key(word), len(ids)) for word in side] for side in (first, second))
+    # The hint lets the search start in a narrow band around the diagonal.
+    blocks = Levenshtein.opcodes(one, other, score_hint=len(one) // 8 + 1).as_matching_blocks()
+    return [(a + step, b + step) for a, b, size in blocks for step in range(size)]
 
 
 def _gaps(pairs: Sequence[tuple[int, int]], first: int, second: int) -> Iterator[tuple[range, range]]:
@@ -162,12 +190,12 @@ def _gaps(pairs: Sequence[tuple[int, int]], first: int, second: int) -> Iterator
 
 def _origins(current: Words, base: Words) -> list[float]:
     """For each current word, the place of the `base` word that it stems from, or halfway between two."""
-    pairs = _pairs(current, base, [_spelling])
+    pairs = _pairs(current, base, _spelling)
     origins: dict[int, float] = dict(pairs)
     gaps = list(_gaps(pairs, len(current), len(base)))
     # Subtitles may show a phrase at another place.
     lone, missing = ([place for gap in gaps if not gap[1 - side] for place in gap[side]] for side in (0, 1))
-    moved = _pairs([current[place] for place in lone], [base[place] for place in missing], [_spelling])
+    moved = _pairs([current[place] for place in lone], [base[place] for place in missing], _spelling)
     for places, olds in gaps:
         for share, place in enumerate(places):
             origins[place] = olds[share * len(olds) // len(places)] if olds else olds.start - 0.5
@@ -178,55 +206,65 @@ def _origins(current: Words, base: Words) -> list[float]:
 def _speakers(
     base: Words, edited: Words, pairs: Sequence[tuple[int, int]]
 ) -> tuple[list[str | None], list[str | None]]:
-    """Each word's speaker before and after. A name holds until the next, as a viewer would take it."""
-    was: list[str | None] = []
-    for word in base:
-        was.append(word.speaker or (was[-1] if was else None))
+    """Each word's speaker before and after the edit. None after it stands for no change."""
+    was = [speaker for _, speaker in spoken(base)]
     sources, now = {new: old for old, new in pairs}, []
-    speaker = last_was = None
+    # The last name, and the speaker that the words under it had, once any of them is an old one.
+    speaker = had = None
     for new, word in enumerate(edited):
-        old = sources.get(new)
-        # The cue that bore the name was struck, which gives its speaker's other cues to nobody else.
-        if old is not None and base[old].speaker is None and was[old] != last_was:
-            speaker = None
-        speaker, last_was = word.speaker or speaker, last_was if old is None else was[old]
+        if word.speaker:
+            speaker, had = word.speaker, None
+        if (old := sources.get(new)) is not None:
+            # The cue that bore the name was struck, which gives its speaker's other cues to nobody else.
+            if had and had != was[old] and base[old].speaker is None:
+                speaker = None
+            had = was[old]
         now.append(speaker)
     return was, now
 
 
-def _opens_and_ends_line(edited: Words, numbers: Sequence[int]) -> bool:
-    return not any(_line_neighbours(edited, numbers))
+def _typed(
+    edited: Words,
+    speakers: Sequence[str | None],
+    news: range,
+    struck: Sequence[_Standing],
+    earliest: float,
+    latest: float,
+) -> Iterator[Merged]:
+    """The words at the places `news`, which stand for the `struck` ones, or lie between two times.
+
+    They take the time of those that they replace on their line, or else lie beside the rest of that line.
+    """
+    for stamp, line in groupby(news, lambda new: edited[new].start if _untimed(edited[new]) else None):
+        numbers = list(line)
+        words = [edited[number] for number in numbers]
+        follows = numbers[0] > 0 and edited[numbers[0] - 1].start == stamp
+        precedes = numbers[-1] + 1 < len(edited) and edited[numbers[-1] + 1].start == stamp
+        replaced = [old for old in struck if stamp is not None and old.stamp in (None, stamp)]
+        if not replaced and len(numbers) == len(news) and (follows or precedes):
+            replaced = list(struck)
+        if replaced:
+            words = _in_place_of(words, [old.word for old in replaced])
+        elif stamp is not None:
+            length = SECONDS_PER_CHARACTER * sum(len(word.text) + 1 for word in words)
+            wanted = earliest if follows else latest if precedes and latest < inf else stamp
+            start = max(min(wanted, latest - length), earliest)
+            # A line of its own may be said while another speaks.
+            end = min(start + length, max(latest, start)) if follows or precedes else start + length
+            words = _spread(words, start, end)
+        earliest = words[-1].end
+        for share, (word, number) in enumerate(zip(words, numbers, strict=True)):
+            old = replaced[share * len(replaced) // len(words)] if replaced else None
+            word = word._replace(speaker=old.word.speaker if old else None)
+            yield Merged(word, old.was if old else None, speakers[number])
 
 
-def _line_neighbours(edited: Words, numbers: Sequence[int]) -> tuple[bool, bool]:
-    """Whether the words have another of their line before them, and after them."""
-    first, last = numbers[0], numbers[-1]
-    before = first > 0 and edited[first - 1].start == edited[first].start
-    return before, last + 1 < len(edited) and edited[last + 1].start == edited[last].start
-
-
-def _timed(edited: Words, numbers: Sequence[int], replaced: Words, left: Words, right: Words) -> Words:
-    """New words take the time of those that they replace, or else lie beside the rest of their line."""
-    words = [edited[number] for number in numbers]
-    if not _untimed(words[0]):
-        return words
-    if replaced and replaced[0].before == SEGMENT_BREAK:
-        words[0] = words[0]._replace(before=SEGMENT_BREAK)
-    if len(replaced) == len(words):
-        return [
-            word._replace(start=old.start, end=old.end) for word, old in zip(words, replaced, strict=True)
-        ]
-    if replaced:
-        return _spread(words, replaced[0].start, max(replaced[0].start, replaced[-1].end))
-    length = SECONDS_PER_CHARACTER * sum(len(word.text) + 1 for word in words)
-    earliest = left[0].end if left else 0.0
-    latest = max(right[0].start, earliest) if right else float("inf")
-    follows, precedes = _line_neighbours(edited, numbers)
-    if follows or precedes:
-        start = earliest if follows or not right else max(latest - length, earliest)
-        return _spread(words, start, min(start + length, latest))
-    start = min(max(words[0].start, earliest), max(latest - length, earliest))
-    return _spread(words, start, start + length)
+def _in_place_of(words: Words, replaced: Words) -> list[SpokenWord]:
+    if replaced[0].before == SEGMENT_BREAK:
+        words = [words[0]._replace(before=SEGMENT_BREAK), *words[1:]]
+    if len(words) == len(replaced):
+        return [new._replace(start=old.start, end=old.end) for new, old in zip(words, replaced, strict=True)]
+    return _spread(words, replaced[0].start, max(replaced[0].start, replaced[-1].end))
 
 
 def new_names(merged: Sequence[Merged]) -> tuple[dict[str, str], list[str | None]]:

@@ -2,23 +2,23 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from whowhen.batch.companions import existing, is_result_json
 from whowhen.batch.jobs import Job
 from whowhen.batch.record import entry_of, is_as_written, write_recorded
-from whowhen.errors import WhowhenError
+from whowhen.errors import InputError, WhowhenError
 from whowhen.formats import LABEL_FORMATS, SUFFIXES, format_of, read
 from whowhen.formats import render as render_labels
-from whowhen.formats.text import read_bytes, read_text, some_of, token
+from whowhen.formats.text import read_bytes, read_text, some_of
 from whowhen.transcripts.layout import Layout
-from whowhen.transcripts.merging import split_words
+from whowhen.transcripts.merging import Words, split_words, spoken
 from whowhen.transcripts.readers.edited import readings
-from whowhen.transcripts.revision import Revision
+from whowhen.transcripts.revision import Revision, same_turns
 from whowhen.transcripts.transcript import Transcript, parse_download
 from whowhen.transcripts.writers import EDITABLE, FORMATS, file_content, fingerprint, render, suffixes_for
-from whowhen.turns import Diarization
 
 _PICTURES = (".png", ".svg")
 _OUTPUT_SUFFIXES = (*FORMATS.values(), *SUFFIXES.values(), *_PICTURES, ".html")
@@ -43,76 +43,75 @@ def outputs_of(job: Job, folders: Iterable[Path], audio: str | None, others: Ite
     return list({path.resolve(): path for path in filter(os.path.isfile, (*others, *ours))}.values())
 
 
-def relabel(path: Path, revision: Revision) -> None:
+def clip_folders(job: Job, folders: Iterable[Path]) -> list[Path]:
+    """The folders in which `split` has put a recording's audio."""
+    places = (folder / job.place.name for folder in folders)
+    return [
+        place for place in places if any(entry_of(clip).get("command") == "split" for clip in place.glob("*"))
+    ]
+
+
+def rewrite(paths: Iterable[Path], folder: Path, revision: Revision) -> list[Path]:
+    """Bring the files in `folder` that nobody has edited up to date. Return the transcripts that changed."""
+    rewritten, transcript = [], revision.transcript
+    for path in paths:
+        if path.parent.resolve() != folder.resolve() or not is_as_written(path):
+            continue
+        entry, (format_name, layout) = entry_of(path), written_as(path)
+        # A file that cannot be rewritten stays outdated, and is named.
+        with suppress(WhowhenError):
+            if _is_result(path) and revision.relabelling.turns:
+                _relabel(path, revision)
+            elif format_name and transcript and entry["settings"] != (due := fingerprint(transcript, layout)):
+                write_recorded(path, file_content(transcript, format_name, layout), entry | {"settings": due})
+                rewritten.append(path)
+    return rewritten
+
+
+def is_current(path: Path, revision: Revision) -> bool:
+    """Whether a file is known to have the revision's words and speakers, or its turns."""
+    transcript, (format_name, layout) = revision.transcript or Transcript(), written_as(path)
+    if format_name and is_as_written(path):
+        return entry_of(path)["settings"] == fingerprint(transcript, layout)
+    with suppress(InputError):
+        if is_result_json(path) and (downloaded := parse_download(read_text(path), path)[1]):
+            return _said(split_words(downloaded.words)) == _said(split_words(transcript.words))
+        if _is_result(path) and path.suffix.lower() in LABEL_FORMATS:
+            return same_turns(read(path), revision.result)
+        if _is_result(path):
+            return bool(revision.relabelling.turns) and is_as_written(path)
+        if (format_name := format_name or path.suffix.lower()[1:]) in EDITABLE:
+            had = readings(read_text(path), path, transcript)
+            has = readings(render(transcript, format_name, layout), path, transcript)
+            pairs = zip(had, has, strict=True)
+            return any(_said(old) == _said(new) for old, new in pairs if new or not transcript.words)
+    return False
+
+
+def listed(paths: Iterable[Path]) -> str:
+    return some_of(
+        [os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path) for path in paths]
+    )
+
+
+def _is_result(path: Path) -> bool:
+    entry = entry_of(path)
+    return (
+        bool(entry) and entry.get("command", "diarize") == "diarize" and path.suffix.lower() not in _PICTURES
+    )
+
+
+def _relabel(path: Path, revision: Revision) -> None:
     """Give one of `diarize`'s files the new names and moved lines, and leave it the rest of its turns."""
+    # WebVTT cannot be read back.
     before = read(path) if path.suffix.lower() in LABEL_FORMATS else None
     after = revision.result if before is None else revision.relabelling.applied_to(before)
-    if before is None or after.turns != before.turns:
+    if before is None or not (same_turns(before, revision.result) or after.turns == before.turns):
         content = render_labels(after, format_of(path), bool(after.voices))
         if content.encode(errors="replace") != read_bytes(path):
             write_recorded(path, content, entry_of(path) | {"relabelled": True})
 
 
-def update(
-    paths: Sequence[Path], folder: Path, revision: Revision, changed: bool
-) -> tuple[list[Path], list[Path]]:
-    """Rewrite the files in `folder` that nobody has edited. Return the new transcripts, and what is outdated.
-
-    Unless the revision has just `changed`, only a new result may lack its names.
-    """
-    rewritten, outdated, transcript = [], [], revision.transcript
-    for path in paths:
-        entry, (format_name, layout) = entry_of(path), written_as(path)
-        replaceable = path.parent.resolve() == folder.resolve() and is_as_written(path)
-        is_result = (
-            bool(entry)
-            and entry.get("command", "diarize") == "diarize"
-            and path.suffix.lower() not in _PICTURES
-        )
-        try:
-            if replaceable and is_result and revision.relabelling.turns:
-                relabel(path, revision)
-            if changed and replaceable and format_name and transcript:
-                entry["settings"] = fingerprint(transcript, layout)
-                write_recorded(path, file_content(transcript, format_name, layout), entry)
-                rewritten.append(path)
-            elif changed and not _is_current(path, revision, is_result):
-                outdated.append(path)
-        except WhowhenError:
-            outdated.append(path)
-    return rewritten, outdated
-
-
-def outdated_note(paths: Sequence[Path]) -> tuple[str, ...]:
-    names = some_of(
-        [os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path) for path in paths]
-    )
-    return (f"outdated by the edits, and left as it is: {names}",) if paths else ()
-
-
-def _is_current(path: Path, revision: Revision, is_result: bool) -> bool:
-    transcript, (format_name, layout) = revision.transcript or Transcript(), written_as(path)
-    if is_result_json(path) and (downloaded := parse_download(read_text(path), path)[1]):
-        return _said(split_words(downloaded.words)) == _said(split_words(transcript.words))
-    if is_result:
-        # WebVTT cannot be read back.
-        readable = path.suffix.lower() in LABEL_FORMATS
-        return _turns(read(path)) == _turns(revision.result) if readable else bool(revision.relabelling.turns)
-    if (format_name := format_name or path.suffix.lower()[1:]) not in EDITABLE:
-        return False
-    texts = read_text(path), render(transcript, format_name, layout)
-    had, has = (readings(text, path, transcript) for text in texts)
-    return any(
-        _said(old) == _said(new) for old, new in zip(had, has, strict=True) if new or not transcript.words
-    )
-
-
-def _said(words: Iterable) -> Counter:
-    """Where lines break does not matter, so a name holds until the next."""
-    speaker = None
-    return Counter((word.text, speaker := word.speaker or speaker) for word in words)
-
-
-def _turns(result: Diarization) -> set[tuple[float, float, str]]:
-    """The turns, as exactly as every format holds them."""
-    return {(round(start, 3), round(end, 3), token(speaker)) for start, end, speaker, _ in result}
+def _said(words: Words) -> Counter:
+    """Subtitles may show the lines in another order."""
+    return Counter(spoken(words))

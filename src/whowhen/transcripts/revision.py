@@ -12,10 +12,13 @@ import numpy as np
 
 from whowhen.formats.text import token
 from whowhen.transcripts.attribution import attribute, follow_turns, seconds_within, turn_numbers
-from whowhen.transcripts.merging import Words, merge, new_names
+from whowhen.transcripts.merging import Words, merge, new_names, spoken, with_earlier_speakers
 from whowhen.transcripts.transcript import SpokenWord, Transcript
 from whowhen.turns import Diarization, Turn
 from whowhen.voices.matching import ANONYMOUS
+
+# Seconds that a word of no length gets as a turn.
+_INSTANT = 0.01
 
 
 class Move(NamedTuple):
@@ -71,7 +74,12 @@ class Revision:
 
     def on(self, result: Diarization, correction: str) -> Self:
         """Return this revision with the turns of another result."""
-        result, transcript = self.relabelling.applied_to(result, correction), self.transcript
+        if self.relabelling.turns and same_turns(result, self.result):
+            # It was rewritten with the new names already, perhaps in RTTM's spelling.
+            result = result.renamed({token(name): name for name in self.result.speakers})
+        else:
+            result = self.relabelling.applied_to(result, correction)
+        transcript = self.transcript
         transcript = transcript and follow_turns(transcript, self.result, result)
         return replace(self, result=result, transcript=transcript, correction=correction)
 
@@ -99,8 +107,19 @@ class Revision:
         words = tuple(word._replace(speaker=now or word.speaker) for word, _, now in merged)
         return replace(self, result=result, transcript=replace(transcript, words=words))
 
-    def with_edits(self, base: Words, edited: Words) -> Self:
-        """Apply the edits that made `edited` of `base`: words, names, and the speakers of lines."""
+    def with_edits(self, bases: Sequence[Words], edits: Sequence[Words]) -> Self:
+        """Apply the edits of a file, which may state its words in several ways, before and after them."""
+        revision, applied = self, list[Words]()
+        for base, edited in zip(bases, edits, strict=False):
+            if base == edited or any(spoken(edited) == spoken(other) for other in applied):
+                continue
+            if any([word.text for word in edited] == [word.text for word in other] for other in applied):
+                base = with_earlier_speakers(base, edited)
+            revision = revision._with_edit(base, edited)
+            applied.append(edited)
+        return revision
+
+    def _with_edit(self, base: Words, edited: Words) -> Self:
         transcript = self.transcript or Transcript()
         merged = merge(transcript.words, base, edited)
         names, given = new_names(merged)
@@ -117,6 +136,13 @@ class Revision:
                 word._replace(speaker=speaker or word.speaker or (words[-1].speaker if words else None))
             )
         moves = _moves_between(transcript.words, words, self.result)
+        left = {None, *_moved(self.result, moves).speakers}
+        # Somebody whose turns all went to others may still have words.
+        moves += [
+            Move(w.start, max(w.end, w.start + _INSTANT), None, str(w.speaker))
+            for w in words
+            if w.speaker not in left
+        ]
         transcript, earlier = replace(transcript, words=tuple(words)), self._current_relabelling()
         if not moves:
             return replace(self, transcript=transcript)
@@ -141,6 +167,14 @@ class Revision:
         turns = (*result.turns, *(Turn(start, end, old) for start, end, old, _ in moves if old))
         relabelling = Relabelling(tuple(names), tuple(moves), turns, self.correction)
         return replace(self, result=result, transcript=transcript, relabelling=relabelling)
+
+
+def same_turns(first: Diarization, second: Diarization) -> bool:
+    """Compare two results as exactly as every format holds them."""
+    one, other = (
+        {(round(t.start, 3), round(t.end, 3), token(t.speaker)) for t in turns} for turns in (first, second)
+    )
+    return one == other
 
 
 def _share(spans: np.ndarray, others: np.ndarray) -> float:
@@ -171,12 +205,13 @@ def _moves_between(before: Words, after: Words, result: Diarization) -> list[Mov
     for (number, old, new), group in groupby(
         range(len(before)), lambda row: (numbers[row], before[row].speaker, after[row].speaker)
     ):
-        first, *_ = rows = list(group)
-        last, neighbours = rows[-1], (*after[max(first - 1, 0) : first], *before[rows[-1] + 1 : rows[-1] + 2])
+        rows = list(group)
+        first, last = rows[0], rows[-1]
+        beside = [row for row in (first - 1, last + 1) if 0 <= row < len(before) and before[row].speaker]
         # Words that were typed into a line need no turn of their own.
-        if new is None or new == old or (old is None and any(word.speaker == new for word in neighbours)):
+        if new is None or new == old or (old is None and any(after[row].speaker == new for row in beside)):
             continue
-        start, end = before[first].start, max(before[last].end, before[first].start + 0.01)
+        start, end = before[first].start, max(before[last].end, before[first].start + _INSTANT)
         if number is not None:
             turn = result.turns[number]
             start = min(start, turn.start) if first == firsts[number] else start
@@ -185,24 +220,30 @@ def _moves_between(before: Words, after: Words, result: Diarization) -> list[Mov
     return moves
 
 
-def _moved(result: Diarization, moves: Iterable[Move]) -> Diarization:
-    turns, exclusive = list(result.turns), result.exclusive_turns and list(result.exclusive_turns)
-    for move in moves:
-        turns, exclusive = _cut(turns, move), exclusive and _cut(exclusive, move)
-        if not any(who == move.new and start < move.end and move.start < end for start, end, who, _ in turns):
-            turns.append(Turn(move.start, move.end, move.new))
-    return replace(
-        result, turns=tuple(turns), exclusive_turns=None if exclusive is None else tuple(exclusive)
-    )
+def _moved(result: Diarization, moves: Sequence[Move]) -> Diarization:
+    """The result with the moves made. To make them a second time changes nothing."""
+    turns, exclusive = result.turns, result.exclusive_turns
+    for number, move in enumerate(moves):
+        later = [other for other in moves[number + 1 :] if other.new == move.old and _overlap(other, move)]
+        turns, exclusive = _cut(turns, move, later), exclusive and _cut(exclusive, move, later)
+        if not later and not any(turn.speaker == move.new and _overlap(turn, move) for turn in turns):
+            turns += (Turn(move.start, move.end, move.new),)
+    return replace(result, turns=turns, exclusive_turns=exclusive)
 
 
-def _cut(turns: Iterable[Turn], move: Move) -> list[Turn]:
+def _cut(turns: Iterable[Turn], move: Move, later: Sequence[Move]) -> tuple[Turn, ...]:
+    """Give the move's span to its new speaker, but for the turns that `later` moves give back."""
     pieces = []
     for turn in turns:
-        if turn.speaker != move.old or turn.end <= move.start or move.end <= turn.start:
+        moves = turn.speaker == move.old and _overlap(turn, move)
+        if not moves or any(other.start <= turn.start and turn.end <= other.end for other in later):
             pieces.append(turn)
             continue
         start, end = max(turn.start, move.start), min(turn.end, move.end)
         parts = turn._replace(end=start), Turn(start, end, move.new), turn._replace(start=end)
         pieces += [part for part in parts if part.duration > 0]
-    return pieces
+    return tuple(pieces)
+
+
+def _overlap(first: Turn | Move, second: Turn | Move) -> bool:
+    return first.start < second.end and second.start < first.end

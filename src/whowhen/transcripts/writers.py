@@ -69,8 +69,9 @@ def check_writable(format_name: str) -> None:
 
 
 def fingerprint(transcript: Transcript, layout: Layout) -> str:
-    """Return a checksum of all that a transcript's files depend on."""
-    return digest(VERSION, as_dict(transcript), transcript.turns, layout.model_dump())
+    """Return a checksum of what a transcript's files say."""
+    about = transcript.name, transcript.duration, transcript.language, transcript.complete
+    return digest(VERSION, about, transcript.words, transcript.turns, layout.model_dump())
 
 
 def _text(transcript: Transcript, layout: Layout) -> str:
