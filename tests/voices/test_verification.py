@@ -7,9 +7,10 @@ import pytest
 from recordings import clips, voice
 
 import whowhen
-from whowhen.audio import RATE
+from whowhen.audio import RATE, open_audio
 from whowhen.audio.encode import write_audio
 from whowhen.errors import InputError, UsageError
+from whowhen.voices.enrolment import opening
 
 
 def sentences(name, which=slice(1, 3)):
@@ -39,6 +40,13 @@ def test_one_voice_is_likely_the_same_and_two_are_not(models, model):
     )
     assert 0 < other < 0.1 and 0.5 < same < 1
     assert diarizer.same_speaker(sentences("john"), john, sample_rate=RATE) == pytest.approx(same)
+
+
+def test_a_second_voice_in_a_clip_is_left_out_although_it_is_similar(data, diarizer, caplog):
+    samples = opening(open_audio(data / "interviews" / "GAS0002.mp3"), 90)
+    voices = diarizer(samples, sample_rate=RATE).voices.values()
+    embedding = diarizer.embed(samples, sample_rate=RATE)
+    assert max(embedding @ other for other in voices) > 0.999 and "several voices" in caplog.text
 
 
 def test_the_command_prints_the_probability(cli, diarizer, clip_of, tmp_path):

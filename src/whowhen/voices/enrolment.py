@@ -126,10 +126,10 @@ class Enroller:
         return prints
 
     def clip(self, audio: Audio) -> Clip:
-        """Embed one clip, as enrolment would."""
+        """Embed one clip's main voice. Nobody has said that it holds one person, so that needs even odds."""
         samples = opening(audio, _CLIP_SECONDS)
         analysis = self._analyse(samples, None)
-        speakers = self._main_speakers(analysis, audio.origin)
+        speakers = self._main_speakers(analysis, audio.origin, odds=1)
         _check_enough(speakers, audio.origin, "a voice")
         return Clip(pooled(audio.name, speakers), analysis, [speaker.name for speaker in speakers])
 
@@ -205,15 +205,15 @@ class Enroller:
     def _main_voice(self, clip: AudioLike, origin: str) -> Voiceprint | None:
         """The clip's main speaker, under the name `origin`."""
         samples = _clip_samples(clip, origin)
-        speakers = self._main_speakers(self._analyse(samples, None), origin)
+        speakers = self._main_speakers(self._analyse(samples, None), origin, self._judge.PLAINLY_TWO)
         return pooled(origin, speakers)._replace(narrowband=is_narrowband(samples)) if speakers else None
 
-    def _main_speakers(self, analysis: Any, origin: str) -> list[Voiceprint]:
-        """Whoever speaks most, and any who may be them too: an interviewer's question must not count."""
+    def _main_speakers(self, analysis: Any, origin: str, odds: float) -> list[Voiceprint]:
+        """Whoever speaks most, and any who are them too at these odds: an interviewer must not count."""
         if not (speakers := self._speakers(analysis, self.options)):
             return []
         main = max(speakers, key=lambda speaker: speaker.seconds)
-        limit = self._judge.similarity_at(self._judge.PLAINLY_TWO)
+        limit = self._judge.similarity_at(odds)
         kept = [speaker for speaker in speakers if speaker.embedding @ main.embedding > limit]
         seconds = sum(speaker.seconds for speaker in kept)
         if seconds < (1 - _WORTH_A_NOTICE) * sum(speaker.seconds for speaker in speakers):
