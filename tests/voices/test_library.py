@@ -347,6 +347,26 @@ def test_names_given_before_the_first_link_and_in_python_arrive(labels, episode)
     assert "Norman" in diarizer.named(earlier, "in/2.wav").speakers
 
 
+@pytest.mark.parametrize("way", ["download", "transcript", "rename"])
+def test_a_name_from_a_download_a_transcript_or_one_recordings_rename_arrives(cli, labels, no_network, way):
+    result = whowhen.read("out/1.json")
+    words = [{"word": "Yes.", "start": turn.start, "end": turn.end} for turn in result]
+    Path("words.json").write_text(json.dumps({"words": words}))
+    transcribe = ("transcribe", "in/1.wav", "--words", "words.json", "-o", "out", "--format", "txt")
+    link()
+    if way == "download":
+        edit("out/1.json", {"VOICE_002": "Jo Ng"}, "out/1 (1).json")
+    elif way == "rename":
+        assert cli(*transcribe, "--rename", "VOICE_002=Jo Ng").returncode == 0
+    else:
+        assert cli(*transcribe).returncode == 0
+        Path("out/1.txt").write_text(Path("out/1.txt").read_text().replace("VOICE_002", "Jo Ng"))
+    before = contents("out")
+    done = cli("diarize", "in", "-o", "out", "--known", "people", "--link", "--format", "json")
+    assert done.returncode == 0 and "Jo Ng" in whowhen.read("out/2.json").speakers, done.stderr
+    assert all(before.get(name) == contents("out").get(name) for name in ("1.txt", "1 (1).json"))
+
+
 def test_a_damaged_correction_stops_nothing_and_stays(labels, caplog, no_network):
     Path("out/1.json").write_text(damaged := Path("out/1.json").read_text()[:200])
     assert all(outcome.ok for outcome in link()) and Path("out/1.json").read_text() == damaged

@@ -105,6 +105,15 @@ def test_two_known_voices_that_the_engine_merged_are_told_apart():
     assert known("Ana", "Ben").told_apart(merged, 9, lambda count: halves) is merged
 
 
+def test_a_close_call_is_settled_where_it_parts_a_stranger_from_a_known_voice():
+    merged = Diarization((Turn(0, 40, "both"),), voices={"both": near(0, 0.85)}, runner_up=2)
+    apart, halves = result_of(AXES[0], near(0, 0.3)), result_of(near(0, 0.9), near(0, 0.7))
+    assert known("Ana").told_apart(merged, 9, lambda count: apart) is apart
+    assert known("Ana").told_apart(merged, 9, lambda count: halves) is merged
+    assert known("Ana").told_apart(merged, 1, lambda count: apart) is merged
+    assert known("Ana").told_apart(sure := replace(merged, runner_up=None), 9, lambda count: apart) is sure
+
+
 def test_a_correction_keeps_its_turns_its_names_and_its_speakers():
     corrected = Diarization((Turn(0, 6, "SPEAKER_00"), Turn(6, 9, "SPEAKER_01"), Turn(9, 20, "host")))
     named = Diarization((Turn(0, 9, "Ana"), Turn(9, 20, "Ben")))

@@ -37,7 +37,7 @@ _LEEWAY = 1.0
 _SUFFIXES = (".json", ".rttm", ".csv", ".TextGrid", ".txt")
 _FORMAT = re.compile(rb'"format"\s*:\s*"(whowhen[\w-]*)"')
 # Chrome, Firefox, Safari and the Finder.
-_COPY = re.compile(r"(.+?)(?: ?\(\d{1,3}\)|[- ]\d{1,3})\.(?:json|rttm)", re.IGNORECASE)
+NUMBERED_COPY = re.compile(r"(.+?)(?: ?\(\d{1,3}\)|[- ]\d{1,3})\.(?:json|rttm)", re.IGNORECASE)
 _RELABELLED = re.compile(rb'^  "edits": .*?"named_turns": \[\[', re.MULTILINE)
 _SHARED_NAME = "; recordings of one name need label files in matching subfolders"
 
@@ -149,7 +149,7 @@ def _numbered_files(folder: Path, changed: float) -> dict[str, list[str]]:
     """The names of a folder's files that may be such copies, by the name that they have a number after."""
     numbered = defaultdict(list)
     with os.scandir(folder) as entries:
-        for copy in filter(None, (_COPY.fullmatch(entry.name) for entry in entries)):
+        for copy in filter(None, (NUMBERED_COPY.fullmatch(entry.name) for entry in entries)):
             numbered[copy[1]].append(copy[0])
     return numbered
 

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,21 +9,17 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from whowhen.batch.companions import results_in
-from whowhen.batch.jobs import HIDDEN, Job
-from whowhen.batch.record import entry_of, is_as_written
+from whowhen.batch.companions import NUMBERED_COPY, correction_in
+from whowhen.batch.jobs import HIDDEN
+from whowhen.batch.record import entry_of
 from whowhen.checksums import digest
 from whowhen.errors import WhowhenError
-from whowhen.formats import read
-from whowhen.turns import Diarization
 
 if TYPE_CHECKING:
     from whowhen.voices.library import Library
 
 # Seconds by which a correction's length may differ from the episode's.
 _LEEWAY = 1.0
-# What follows a recording's name in the name of a file about it: a suffix, or a browser's count.
-_AFTER_NAME = re.compile(r"\.| ?\(")
 _log = logging.getLogger(__name__)
 
 
@@ -35,9 +30,7 @@ def collect_names(library: "Library") -> None:
     seen = {}
     with library.locked():
         for episode in library.linked_episodes():
-            files = digest(
-                episode.result, [listing(folder)[_stem(episode.name)] for folder in episode.folders]
-            )
+            files = digest(episode.result, [listing(folder)[episode.name] for folder in episode.folders])
             if files != episode.files:
                 folders = [Path(os.path.normpath(home / folder)) for folder in episode.folders]
                 if take_given_names(library, episode.result, episode.name, folders, episode.audio):
@@ -51,7 +44,7 @@ def take_given_names(library: "Library", number: int, name: str, folders: Sequen
     `audio` is the recording's checksum.
     """
     try:
-        found = _correction(folders, name)
+        found = correction_in(folders, name)
     except (WhowhenError, OSError) as error:
         _log.warning("%s; any names in it do not reach the library", error)
         return False
@@ -64,30 +57,22 @@ def take_given_names(library: "Library", number: int, name: str, folders: Sequen
     return True
 
 
-def _correction(folders: Sequence[Path], name: str) -> tuple[Path, Diarization] | None:
-    for path in results_in(folders, Job(Path(name), Path(name), {}), set()):
-        if not is_as_written(path):
-            return path, read(path, name)
-    return None
-
-
 def _is_reference(path: Path) -> bool:
     """A corpus's labels lie beside its audio, and often mean other people in each recording."""
     return path.suffix.lower() == ".rttm" and not (path.parent / HIDDEN).is_dir()
 
 
 def _files_by_stem(folder: Path) -> dict[str, list[tuple[str, int, int]]]:
-    """Each file's name, size and time, in one pass over a folder that may hold thousands of episodes."""
+    """The name, size and time of a folder's files, by the recording that each may be about."""
     files = defaultdict(list)
     for parent in (folder, folder / HIDDEN):
         with suppress(OSError):
             for entry in sorted(os.scandir(parent), key=lambda entry: entry.name):
-                if not entry.name.endswith(".made"):
-                    with suppress(OSError):
-                        status = entry.stat()
-                        files[_stem(entry.name)].append((entry.name, status.st_size, status.st_mtime_ns))
+                stem, _, suffix = entry.name.rpartition(".")
+                if suffix == "made" or not entry.is_file():
+                    continue
+                status = entry.stat()
+                files[stem].append(state := (entry.name, status.st_size, status.st_mtime_ns))
+                if copy := NUMBERED_COPY.fullmatch(entry.name):
+                    files[copy[1]].append(state)
     return files
-
-
-def _stem(name: str) -> str:
-    return _AFTER_NAME.split(name, 1)[0]

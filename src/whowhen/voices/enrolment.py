@@ -20,6 +20,7 @@ from whowhen.options import Options
 from whowhen.threads import in_order, one_blas_thread
 from whowhen.voices.matching import (
     LEAST_SECONDS,
+    TWO_IN_ONE_RECORDING,
     KnownVoices,
     Voiceprint,
     as_name,
@@ -36,9 +37,8 @@ VOICEPRINTS = "voiceprints.sqlite"
 MAX_CLIPS = 20_000
 # How much is embedded of a clip, of a person's speech in an episode, and of one turn in that.
 _CLIP_SECONDS, _EPISODE_SECONDS, _TURN_SECONDS = 300, 60, 10
-# Odds of one person. Above the first, two names get a notice. Below the second, the clips that were cut from
-# one recording are refused.
-_ONE_PERSON, _TWO_IN_ONE_RECORDING = 20.0, 0.1
+# Above these odds of one person, two names get a notice.
+_ONE_PERSON = 20.0
 # Sittings differ more than anything that the counting model was fitted on, so other clips are refused only
 # below this share of the similarity at even odds.
 _SITTINGS_SHARE = 0.5
@@ -167,7 +167,7 @@ class Enroller:
         compensated = embeddings_of(clips) / self._judge.calibration.reliability(seconds)[:, None]
         similarity = (compensated @ compensated.T)[np.triu_indices(len(clips), 1)]
         if one_recording:
-            limit, conclusive = self._judge.similarity_at(_TWO_IN_ONE_RECORDING), _ONE_RECORDING_SECONDS
+            limit, conclusive = self._judge.similarity_at(TWO_IN_ONE_RECORDING), _ONE_RECORDING_SECONDS
         elif odds:
             limit, conclusive = self._judge.similarity_at(odds), _CONCLUSIVE_SECONDS
         else:

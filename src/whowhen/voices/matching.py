@@ -34,6 +34,8 @@ _UNSEEN_IMPOSTOR, _USUAL_IMPOSTOR, _NEAREST_IMPOSTOR = 0.44, 0.51, 0.91
 _MERGE_MARGIN = 0.05
 # How far below it an unclaimed voice may be, and still hide in a speaker who is two people.
 _HIDDEN_MARGIN = 0.3
+TWO_IN_ONE_RECORDING = 0.1
+"""Odds of one person below which two voices from one recording count as two."""
 ANONYMOUS = re.compile(r"SPEAKER_\d+")
 
 
@@ -132,13 +134,18 @@ class KnownVoices:
     ) -> Diarization:
         """Add speakers for as long as each proves to be another known voice: an engine merges similar ones.
 
-        `recount` gives the result for a number of speakers.
+        Then settle a close call for one more, if that parts a stranger from a known voice. `recount` gives
+        the result for a number of speakers.
         """
         while len(result.speakers) < most and self._may_hide_another(result):
             finer = recount(len(result.speakers) + 1)
             if not self._present(finer) > self._present(result):
                 break
             result = finer
+        if result.runner_up and len(result.speakers) < result.runner_up <= most and self._present(result):
+            finer = recount(result.runner_up)
+            if self._present(finer) >= self._present(result) and self._named_a_stranger(result, finer):
+                return finer
         return result
 
     def matches(self, speakers: Sequence[Voiceprint], merges: int = 0) -> dict[str, Match]:
@@ -192,6 +199,15 @@ class KnownVoices:
     def _present(self, result: Diarization) -> set[str]:
         matches = self.matches(voiceprints_of(result)).values()
         return {self.prints[match.nearest].name for match in matches if match.accepted}
+
+    def _named_a_stranger(self, result: Diarization, finer: Diarization) -> bool:
+        """Whether a part of some speaker who gets a name in `result` is plainly nobody known."""
+        whole, parts = self.matches(voiceprints_of(result)), self.matches(voiceprints_of(finer))
+        limit = min(self.judge.similarity_at(TWO_IN_ONE_RECORDING), self.threshold)
+        return any(
+            part in parts and parts[part].score < limit and speaker in whole and whole[speaker].accepted
+            for part, speaker in main_labels(finer, result)
+        )
 
     def _may_hide_another(self, result: Diarization) -> bool:
         if not (speakers := voiceprints_of(result)) or not self.prints:
