@@ -43,7 +43,7 @@ def report_subtitles(transcript: Transcript) -> None:
 
 
 def report_edit(transcript: Transcript) -> None:
-    """Strike a tenth of the lines, give a tenth to somebody else, mend a common word, and rename a speaker."""
+    """Strike a tenth of the lines, give a tenth to somebody else, mend a word, and rename a speaker."""
     text, path = render(transcript, "txt"), Path("talk.txt")
     rows = [
         row.replace("person", "guest") if n % 10 == 5 else row

@@ -18,11 +18,17 @@ from whowhen.errors import InputError
 from whowhen.report.player import player_page
 
 TURNS = (Turn(0, 1.4, "Ann"), Turn(1.5, 3, "Bo"))
+GREETINGS = [(0.2, "Hello.", 0), (2, "Hi.", 1)]
 
 
 def data_in(page):
     text = page if isinstance(page, str) else page.read_text(encoding="utf-8")
     return json.loads(re.search('id="recording" type="application/json">(.*?)</script>', text)[1])
+
+
+def words_in(data):
+    """Each word's start and text, and the number of its turn."""
+    return [(word[0], word[2], turn) for word, turn in zip(data["words"], data["word_turns"], strict=True)]
 
 
 def speakers_in(page):
@@ -79,12 +85,11 @@ def test_a_folder_goes_on_past_a_bad_file_and_takes_up_a_correction(cli, tmp_pat
 
 def test_words_come_from_a_file_or_from_an_earlier_transcribe(cli, tmp_path):
     (tmp_path / "talk.ctm").write_text("talk 1 0.2 0.5 Hello.\ntalk 1 2 0.5 Hi.\n")
-    paragraphs = [[[0, [[0.2, " Hello."]]]], [[1, [[2, " Hi."]]]]]
     cli("view", "talk.wav", "given", "--words", "talk.ctm", "-o", "given.html")
     cli("transcribe", "talk.wav", "--result", "given", "--words", "talk.ctm", "-o", "out")
     cli("view", "talk.wav", "given", "-o", "out")
     for page in ("given.html", "out/talk.html"):
-        assert data_in(tmp_path / page)["paragraphs"] == paragraphs
+        assert words_in(data_in(tmp_path / page)) == GREETINGS
 
 
 @pytest.mark.parametrize("result", ["out", "out/talk.json", "out/talk.transcript.json"])
@@ -95,7 +100,7 @@ def test_a_result_brings_the_words_that_transcribe_kept_with_it(cli, tmp_path, m
     cli("transcribe", "talk.wav", "--words", "talk.ctm", "-o", "out", "--format", "json")
     assert cli("view", "talk.wav", result).returncode == 0
     data = data_in(tmp_path / "talk.html")
-    assert data["paragraphs"] == [[[0, [[0.2, " Hello."]]]], [[1, [[2, " Hi."]]]]]
+    assert words_in(data) == GREETINGS
     assert [turn["end"] for turn in data["result"]["turns"]] == [1.4, 3]
 
 
@@ -110,7 +115,7 @@ def test_a_transcript_without_its_result_has_its_lines_for_turns(cli, tmp_path, 
     assert cli("view", "talk.wav", "said.json").stderr == ""
     data = data_in(tmp_path / "talk.html")
     assert [(turn["end"], turn["speaker"]) for turn in data["result"]["turns"]] == [(0.7, "Ann"), (2.5, "Bo")]
-    assert len(data["paragraphs"]) == 2
+    assert words_in(data) == GREETINGS
 
 
 def test_a_result_or_reference_with_another_name_is_questioned(cli):

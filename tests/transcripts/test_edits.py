@@ -183,6 +183,12 @@ def test_a_file_from_notepad_with_a_title_and_a_colon_in_its_speech(run):
     assert "out/talk.txt: line 4: is not UTF-8" in run(status=1)
 
 
+def test_a_first_line_that_lost_its_time_is_no_title_and_a_typed_phrase_is_no_name(run):
+    edit("out/talk.txt", ("[0:00] SPEAKER_00:", "Cy:"), (" in March.", "\nTo be exact: in March."))
+    run()
+    assert (said()[0], said()[3][1]) == (("Cy", SAID[0][1]), "The soil was frozen To be exact: in March.")
+
+
 def test_a_subtitle_editor_shifts_styles_and_deletes_cues(run):
     run("transcribe", "--format", "srt", "--width", "16", "--lines", "1")
     cues = list(srt.parse(Path("out/talk.srt").read_text()))

@@ -308,8 +308,8 @@ def test_every_command_links_one_episode_and_follows_a_rename(run, cli, here):
     cli("diarize", "--known", "library", "--rename", "VOICE_002=Bo")
     run("-o", "out", *linking)
     cli("split", "talk.wav", "-o", "out", *linking)
-    assert (here / "out/talk.txt").read_text() == SAID.format("VOICE_001", "Bo")
-    assert sorted(path.stem for path in (here / "out/talk").glob("*.wav")) == ["Bo", "VOICE_001"]
+    assert (here / "out/talk.txt").read_text() == SAID.format("Ana", "Bo")
+    assert sorted(path.stem for path in (here / "out/talk").glob("*.wav")) == ["Ana", "Bo"]
 
 
 def test_a_microphone_for_each_speaker(cli, here, forbid_networks):

@@ -184,7 +184,8 @@ def is_whowhen_json(document: Any) -> bool:
 def from_dict(values: dict[str, Any], path: Path) -> Transcript:
     """The lines' own times and text are left unread, since the words give them."""
     if values["format"] != _FORMAT:
-        if (transcript := parse_download(json.dumps(values), path)[1]) is None:
+        transcript = parse_download(json.dumps(values), path)[1] if "words" in values else None
+        if transcript is None:
             raise InputError(f"{path}: holds speakers' turns, and no words")
         return transcript
     document = _StoredTranscript.read(values, TRANSCRIPT_VERSION, path)

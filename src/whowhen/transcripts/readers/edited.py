@@ -7,6 +7,7 @@ the time of its line, unless the file gives it one, and no speaker where its lin
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,7 +54,7 @@ def readings(
         lines = [split_text(line.text, line.start, line.speaker) for line in stated_lines(document, path)]
         return [split_words(from_dict(document, path).words), [word for line in lines for word in line]]
     if path.suffix.lower() == ".txt":
-        return [_words(_text_rows(text, speakers), speakers, transcript.text)]
+        return [_words(_text_rows(text, speakers, transcript.text), speakers, transcript.text)]
     cues = subtitles.shown_cues(text, path)
     rows = [
         _Row(cue.start, _DASH.sub("", row), number == 0 or _DASH.match(row) is not None)
@@ -67,16 +68,21 @@ def readings(
     ]
 
 
-def _text_rows(text: str, speakers: Sequence[str]) -> list[_Row]:
-    """A row with no time goes on with the time above. Anything above the first line is a title."""
+def _text_rows(text: str, speakers: Sequence[str], speech: str) -> list[_Row]:
+    """A row with no time goes on with the time above. Above the first line, what was not said is a title."""
     rows: list[_Row] = []
     stamped = looks_like_our_text(text)
     for row in filter(None, map(str.strip, text.split("\n"))):
         if stamp := _STAMP.match(row):
             rows.append(_Row(seconds(stamp[1], "time"), row[stamp.end() :], True, bool(speakers)))
-        elif rows or not stamped or _known_name(row, speakers):
+        elif rows or not stamped or _known_name(row, speakers) or _was_mostly_said(row, speech):
             rows.append(_Row(rows[-1].start if rows else 0.0, row, True))
     return rows
+
+
+def _was_mostly_said(text: str, speech: str) -> bool:
+    said, pairs = set(pairwise(tokens(speech))), list(pairwise(tokens(text)))
+    return sum(pair in said for pair in pairs) > len(pairs) / 2
 
 
 def _words(rows: Sequence[_Row], speakers: Sequence[str], speech: str) -> list[SpokenWord]:
@@ -85,7 +91,10 @@ def _words(rows: Sequence[_Row], speakers: Sequence[str], speech: str) -> list[S
     spoken = f" {' '.join(tokens(speech))} "
 
     def is_name(label: re.Match[str], row: _Row) -> bool:
-        if not row.opens_line or len(label[1].split()) > _MAX_NAME_WORDS * (1 + row.sure):
+        parts = label[1].split()
+        if not row.opens_line or not 1 <= len(parts) <= _MAX_NAME_WORDS * (1 + row.sure):
+            return False
+        if not row.sure and uses[label[1]] == 1 and len(parts) > 1 and parts[-1].islower():
             return False
         # In "My advice: wait", the words before the colon were said just before those after it.
         said = f" {' '.join(tokens(label[1]) + tokens(row.text[label.end() :])[:2])} " in spoken
