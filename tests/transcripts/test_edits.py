@@ -218,6 +218,13 @@ def test_two_files_are_edited_at_once_and_an_outdated_one_brings_nothing_back(ru
     assert holding("QX4711") == [] and "wet" in Path("out/talk.txt").read_text()
 
 
+def test_clips_are_named_until_they_are_cut_again(run):
+    run("split", "--by", "turn")
+    edit("out/talk.txt", (" QX4711", ""))
+    assert re.search(r"outdated by an edit.*out/talk\n", run())
+    assert "outdated" not in run("split", "--by", "turn") and holding("QX4711") == []
+
+
 def test_an_edit_can_be_undone_or_dropped(run):
     for old, new in [("frozen", "wet"), ("wet", "frozen"), ("frozen", "wet")]:
         edit("out/talk.txt", (old, new))

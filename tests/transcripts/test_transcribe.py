@@ -378,3 +378,22 @@ def test_a_diarization_gives_the_speakers(here, forbid_networks):
         transcribe("talk.wav", words="words.srt", result=Diarization((Turn(0, 90, "Ana"),)))
     with pytest.raises(UsageError, match="several recordings"):
         transcribe_files(["talk.wav", shutil.copy("talk.wav", "other.wav")], "out", result=CORRECTED)
+
+
+def test_the_recogniser_gets_all_the_turns_and_runs_again_only_for_new_speech(here, tiny, monkeypatch):
+    heard, recognise = [], Recogniser.__call__
+
+    def watched(self, audio, turns, **more):
+        heard.append(len(turns))
+        return recognise(self, audio, turns=turns, **more)
+
+    def run(turns, **options):
+        diarizer, result = whowhen.Diarizer(**options), Diarization(turns)
+        (outcome,) = transcribe_files("talk.wav", "out", diarizer, tiny, result=result, rename={"Ana": "Cy"})
+        return outcome.files[0].read_text()
+
+    monkeypatch.setattr(Recogniser, "__call__", watched)
+    run(CORRECTED.turns[:1])
+    assert "Bo" not in run(CORRECTED.turns, min_turn=5)
+    text = run(CORRECTED.turns)
+    assert heard == [1, 2] and "] Cy: " in text and "] Bo: The soil was frozen" in text

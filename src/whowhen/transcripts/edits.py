@@ -77,7 +77,6 @@ class Edits:
         track = results.track if results else None
         self._kept = EditFile(audio, track) if fresh else find_edit_file(job, self._folders, audio, track)
         self._download = None if fresh else next(self._downloads(), None)
-        self._turns_changed = False
         self.files = [] if fresh else sorted(self._edited_files(), key=os.path.getmtime)
         """The transcripts that a person has edited, the oldest first."""
         self.changed = False
@@ -108,12 +107,11 @@ class Edits:
         if revision.relabelling is relabelling:
             revision = replace(revision, relabelling=earlier.relabelling)
         else:
-            self._turns_changed = True
+            self.changed = True
             notes += near_misses(revision.result.turns)
         # A result that is named for one command is no edit of the others' outputs.
         if found.correction not in ("", earlier.correction) and not (results and results.given):
-            self._turns_changed = True
-        self.changed |= self._turns_changed
+            self.changed = True
         transcript = revision.transcript and replace(revision.transcript, turns=revision.result.turns)
         kept.revision = replace(revision, transcript=transcript)
         origins = [path for path in (*self.files, self._download) if path and path != found.path]
@@ -140,7 +138,7 @@ class Edits:
             path for path in outputs if self.changed or (path in self.files and not for_this_run_only)
         ]
         outdated = [path for path in suspects if not is_current(path, kept.revision)]
-        if clips and self._turns_changed:
+        if clips and self.changed:
             outdated += clip_folders(job, self._folders)
         if self.changed or rewritten:
             self.wrote(rewritten)

@@ -44,7 +44,7 @@ def outputs_of(job: Job, folders: Iterable[Path], audio: str | None, others: Ite
 
 
 def clip_folders(job: Job, folders: Iterable[Path]) -> list[Path]:
-    """The folders in which `split` has put a recording's audio."""
+    """The folders in which `split` has put a recording's audio, whose manifest has its words."""
     places = (folder / job.place.name for folder in folders)
     return [
         place for place in places if any(entry_of(clip).get("command") == "split" for clip in place.glob("*"))
