@@ -96,10 +96,12 @@ def edit(tab: Page, busy: Callable[[], float]) -> None:
         )
 
     tab.locator("#seeker").fill("5400")
+    press("going to the next turn", *"nnnn")
     press("opening a line", "Enter")
     press("typing in it", *"the quick brown fox jumps over it")
     press("ending the typing", "Enter")
-    press("moving a turn, and undoing", *["1", "2", "Control+z"] * 3)
+    other = "2" if tab.locator("#speakers li:first-child.current").count() else "1"
+    press("moving a turn, and undoing", *[other, "Control+z"] * 3)
     tab.keyboard.press("Control+f")
     press("typing in the search", *"proposal")
     tab.fill("#replace-text", "plan")
@@ -129,7 +131,7 @@ def use_page(browser: Browser, page: Path) -> None:
                 edit(tab, busy)
     painted, playable, cpu = (statistics.median(times) / 1000 for times in zip(*openings, strict=True))
     print(f"{page.stat().st_size / 1e6:.0f} MB, shown after {painted:.2f} s, playable after {playable:.2f} s")
-    print(f"opening takes {cpu / 1000:.2f} s of CPU in the page's thread")
+    print(f"opening takes {cpu:.2f} s of CPU in the page's thread")
 
 
 def main() -> None:
