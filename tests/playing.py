@@ -51,12 +51,12 @@ def tab(window):
         requests, complaints = [], []
         tab.on("request", lambda request: requests.append(request))
         tab.on("console", lambda message: complaints.append(message.text))
-        tab.on("pageerror", lambda error: complaints.append(error))
+        tab.on("pageerror", lambda error: complaints.append(error.stack))
         yield tab
         # Leaving would store whatever is still being typed.
         tab.evaluate("document.activeElement.blur(); localStorage.clear()")
     assert [own.url for own in requests if not own.is_navigation_request() and own.url[:5] != "blob:"] == []
-    assert complaints == []
+    assert complaints == [], complaints
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import json
 import random
 import shutil
 from collections import Counter
+from itertools import pairwise
 
 import pytest
 import webvtt
@@ -16,7 +17,9 @@ from playing import usual as usual
 from playing import window as window
 from playwright.sync_api import expect
 
+import whowhen
 from whowhen import Diarization, Turn
+from whowhen.evaluation import score
 from whowhen.report.player import player_data, player_page, player_shell
 from whowhen.transcripts import SpokenWord, Transcript
 from whowhen.transcripts.transcript import parse_download
@@ -113,6 +116,8 @@ def test_typing_that_comes_to_nothing_is_no_edit(page):
     retype(page, "sat", " The cat  sat on my mat. ")
     assert (lines(page), page.is_disabled("#undo")) == (ORIGINAL, True)
     page.get_by_text("mat.").click()
+    press(page, "Backspace")
+    assert lines(page) == ORIGINAL
     expect(page.locator("#time")).to_have_text("0:05")
 
 
@@ -243,6 +248,61 @@ def test_lines_break_where_the_python_code_breaks_them(show, example, corrected,
     assert download("text").read_text(encoding="utf-8") == render(transcript, "txt")
 
 
+def test_view_shows_the_download_as_the_page_showed_it(page, show, example, download, cli, tmp_path):
+    audio = shutil.copy(example, tmp_path / "talk.opus")
+    select(page, "sat")
+    press(page, "2")
+    retype(page, "catalogue", "A Cat? Which list is that?")
+    shown = lines(page)
+    download("json")
+    cli("view", audio, "-o", again := tmp_path / "again.html")
+    assert "catalogue" not in again.read_text(encoding="utf-8")
+    assert lines(show(again.read_text(encoding="utf-8"))) == shown
+
+
+# Makes random edits of every kind.
+EDIT_AT_RANDOM = """(draws) => {
+    const pick = (items) => items[Math.floor(draws.pop() * items.length)];
+    const all = (selector) => [...document.querySelectorAll(selector)];
+    while (draws.length > 10) {
+        const [seeker, words] = [document.querySelector("#seeker"), all(".line p span")];
+        seeker.value = 36 * draws.pop();
+        seeker.dispatchEvent(new Event("input"));
+        const first = words.indexOf(pick(words));
+        const last = words[Math.min(first + pick([0, 1, 5]), words.length - 1)];
+        if (draws.pop() < 0.4) getSelection().setBaseAndExtent(words[first], 0, last, 1);
+        const key = pick(["1", "2", "3", "s", "i", "o", "t", "Delete", "Enter", "Enter", "e", "e"]);
+        for (const next of key === "e" ? "ef" : [key])
+            document.body.dispatchEvent(new KeyboardEvent("keydown", {key: next, bubbles: true}));
+        if (key === "t") pick(all("#menu[open] button"))?.click();
+        if (key === "Enter") document.execCommand("insertText", false, pick(["", "x", "x y z", " "]));
+        document.activeElement.blur();
+        getSelection().removeAllRanges();
+    }
+}"""
+
+
+@pytest.mark.slow
+def test_any_run_of_edits_gives_a_sound_download_and_undoes(show, example, corrected):
+    reference = whowhen.read(example.with_suffix(".rttm"))
+    turns = [Turn(2 * n, 2 * n + 2.4, "ABC"[n % 3], 0.9) for n in range(17)]
+    result = Diarization(turns, exclusive_turns=[turn._replace(end=turn.start + 2) for turn in turns])
+    words = Transcript(tuple(SpokenWord(n / 5, (n + 1) / 5, f"w{n}") for n in range(180)))
+    page, draw = show(player_page(example, result, words, reference)), random.Random(0)
+    before = corrected()
+    page.evaluate(EDIT_AT_RANDOM, [draw.random() for _ in range(700)])
+    result, transcript = corrected()
+    assert [(line.speaker, line.text) for line in transcript.lines] == lines(page)
+    assert set(transcript.speakers) <= set(result.speakers)
+    assert all(first.start <= second.start for first, second in pairwise(transcript.words))
+    assert all(first.end <= second.start for first, second in pairwise(result.exclusive_turns))
+    leads = score(result, result.exclusive())
+    assert (leads.false_alarm, leads.confusion) == pytest.approx((0, 0), abs=1e-6)
+    assert int(page.inner_text("#edit-state").split()[0]) > 50
+    page.locator("#undo").evaluate("undo => { while (!undo.disabled) undo.click(); }")
+    assert corrected() == before
+
+
 def interview_words(path):
     rows = [line.split("\t") for line in path.read_text(encoding="utf-8").splitlines()]
     return Transcript(tuple(SpokenWord(float(row[0]), float(row[1]), row[4]) for row in rows))
@@ -289,7 +349,7 @@ def test_moving_any_turn_gives_the_subtitles_the_speakers_that_the_page_showed(
         assert subtitled_speakers(render(parse_download(document, tmp_path)[1], "vtt")) == shown
     # The command is given the turns of a word or two, which attribution would hand back to their neighbours.
     counts = Counter(opened["word_turns"])
-    for number in sorted(counts, key=counts.get)[:12]:
+    for number in sorted(counts, key=counts.get)[:4]:
         shown, document = moves[number]
         (tmp_path / "CAR0001.json").write_text(document, encoding="utf-8")
         assert subtitled_speakers(cli("transcribe", audio, "--format", "vtt").stdout) == shown

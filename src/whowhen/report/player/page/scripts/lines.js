@@ -61,7 +61,7 @@ export class Lines {
   }
 
   draw() {
-    const { hasWords, words, turns } = this.#labels;
+    const { hasWords, words, wordsId, turns } = this.#labels;
     const earlier = this.#drawn;
     this.all = hasWords ? linesOf(words) : turns.map((turn) => ({ ...turn, turn }));
     this.#drawn = new Map();
@@ -69,7 +69,7 @@ export class Lines {
     for (const line of this.all) {
       line.key = line.turn
         ? `${line.turn.id} ${line.start} ${describeTurn(line.turn)}`
-        : wordsKey(line.words);
+        : `${wordsId} ${wordsKey(line.words)}`;
       const { node, spans } = earlier.get(line.key) ?? lineNodes(line);
       earlier.delete(line.key);
       // A trimmed turn may pass others, but then it is drawn anew, so the lines that stay are in order.

@@ -91,7 +91,7 @@ export class Reference {
   }
 
   #ours(expected) {
-    return [...this.matches].find(([, theirs]) => theirs === expected)?.[0];
+    return expected && [...this.matches].find(([, theirs]) => theirs === expected)?.[0];
   }
 
   #describe(error) {

@@ -80,6 +80,7 @@ export class Typing {
 
   #showState() {
     byId("edit-words").ariaPressed = this.active;
+    byId("reading-hint").hidden = this.active;
     byId("typing-hint").hidden = !this.active;
   }
 }
