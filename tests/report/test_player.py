@@ -391,7 +391,7 @@ def test_the_shell_plays_a_file_that_the_browser_holds(host, example):
 def test_a_host_page_replaces_the_turns_and_offers_its_formats(host):
     three = as_sent(player_data(RESULT, None, WORDS))
     two = as_sent(
-        player_data(Diarization([Turn(0, 4, "X"), Turn(4, 17, "Y"), Turn(18, 36, "X")]), None, WORDS)
+        player_data(Diarization([Turn(0, 4, "X"), Turn(4, 17, "Y"), Turn(18, 36, "X")], "talk"), None, WORDS)
     )
     del two["words"]
     opening = """(input, data) => frames[0].player.open({file: input.files[0], data, key: "kept", formats: [
@@ -419,6 +419,12 @@ def test_a_host_page_replaces_the_turns_and_offers_its_formats(host):
     words = json.loads(host.evaluate("frames[0].player.json()"))["words"]
     assert [(word["speaker"], word["text"]) for word in words[3:5]] == [("B", "Fore."), ("B", "Five.")]
     assert host.evaluate("Object.keys(localStorage)") == ["kept"]
+    # The newest names win, also past a result that lacks somebody.
+    frame.locator("#speakers input").nth(0).fill("Anne")
+    frame.locator("#speakers input").nth(1).fill("Bo")
+    for other in (as_sent(player_data(Diarization([Turn(0, 36, "Z")]))), two):
+        host.evaluate("data => frames[0].player.replace(data)", other)
+    assert names(frame) == ["Anne", "Bo"]
 
     frame.locator("#download").click()
     assert frame.locator("#choices .name").all_inner_texts() == ["Word count", "Broken"]

@@ -112,6 +112,12 @@ def test_what_is_being_typed_survives_a_reload(page):
     assert lines(page)[0] == ("Ann", "The cat slept on my mat.")
 
 
+def test_a_double_click_after_the_words_types_at_their_end(page):
+    page.locator(".line p").first.dblclick()
+    page.keyboard.type(" so it is\n")
+    assert lines(page) == [("A", "The cat sat on my mat. so it is"), *ORIGINAL[1:]]
+
+
 def test_typing_that_comes_to_nothing_is_no_edit(page):
     retype(page, "sat", " The cat  sat on my mat. ")
     assert (lines(page), page.is_disabled("#undo")) == (ORIGINAL, True)

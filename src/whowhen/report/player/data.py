@@ -47,7 +47,10 @@ def player_data(
 def labels_data(
     result: Diarization, transcript: Transcript | None, reference: Diarization | None
 ) -> dict[str, Any]:
-    """Embeddings stay out: the page gets passed around, and they identify people."""
+    """Embeddings stay out: the page gets passed around, and they identify people.
+
+    The server's page keeps this in browsers, so every later player must open it.
+    """
     for labels in (result, reference or Diarization()):
         if len(labels) > MAX_TURNS or len(labels.speakers) > MAX_SPEAKERS:
             limits = f"{MAX_SPEAKERS:,} speakers and {MAX_TURNS:,} turns"

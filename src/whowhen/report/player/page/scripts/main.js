@@ -78,7 +78,9 @@ function showHeading({ labels, playback, reference }) {
 
 /** What a page of the same origin can do with the player in its frame. docs/view.md describes it. */
 function offerToHost() {
-  let parts;
+  // Names come from the result in which they were last changed, since one in between may lack some people.
+  let parts, lastNamed, namesOnArrival;
+  const names = () => JSON.stringify(parts.labels.speakers.map(({ name }) => name));
   window.player = {
     open({ file, data, key, formats }) {
       if (parts) throw new Error("This frame already holds a recording.");
@@ -90,8 +92,10 @@ function offerToHost() {
       const { labels } = parts;
       labels.settle();
       const { speakers, originalNames } = labels;
+      if (names() !== namesOnArrival) lastNamed = { speakers, originalNames };
       labels.load(data);
-      labels.apply(keepingNames(labels, speakers, originalNames));
+      labels.apply(keepingNames(labels, lastNamed));
+      namesOnArrival = names();
     },
     offer: (formats) => void (parts.downloads.formats = formats),
     json: () => parts.downloads.json(),

@@ -31,15 +31,14 @@ export function merging(speaker, into) {
 }
 
 /** After a change of result, the names that a person gave go to whoever now has most of those turns. */
-export function keepingNames(labels, earlierSpeakers, earlierOriginals) {
-  const { matches } = scored(earlierSpeakers, labels.speakers);
-  const names = [];
-  for (const [speaker, earlier] of matches) {
-    const wasNamed = earlier && earlier.name !== earlierOriginals[earlier.number];
-    if (!wasNamed || speaker.name !== labels.originalNames[speaker.number]) continue;
-    if (labels.speakers.every(({ name }) => name !== earlier.name))
-      names.push([speaker.number, earlier.name]);
+export function keepingNames(labels, { speakers, originalNames }) {
+  const wanted = new Map();
+  for (const [speaker, earlier] of scored(speakers, labels.speakers).matches) {
+    if (earlier && earlier.name !== originalNames[earlier.number]) wanted.set(speaker, earlier.name);
   }
+  const taken = new Set(labels.speakers.filter((speaker) => !wanted.has(speaker)).map(({ name }) => name));
+  const changed = [...wanted].filter(([speaker, name]) => speaker.name !== name && !taken.has(name));
+  const names = changed.map(([speaker, name]) => [speaker.number, name]);
   return names.length ? { summary: `Kept ${counted(names.length, "name")}`, names } : null;
 }
 

@@ -16,6 +16,7 @@ export class Typing {
       const word = !this.changed && lines.wordAt(target);
       // The browser's own choice may take in a space, or only part of a word.
       if (word) this.begin([word]);
+      else if (!this.#field && !target.closest(".who")) this.#openBesideWords(lines.at(target));
     });
     // Once typing, a press on another line goes on there.
     list.addEventListener("mousedown", ({ target }) => {
@@ -54,6 +55,15 @@ export class Typing {
     const end = last.data.replace(/(?<=.)[.,;:?!…。，？！]+$/, "").length;
     getSelection().setBaseAndExtent(words[0].node.firstChild, 0, last, end);
     words[0].node.scrollIntoView({ block: "nearest" });
+  }
+
+  /** The caret goes where the browser's selection ended, or else to the end of the line. */
+  #openBesideWords(line) {
+    const { focusNode, focusOffset } = getSelection();
+    this.#open(line);
+    const field = this.#field;
+    if (field?.contains(focusNode)) getSelection().collapse(focusNode, focusOffset);
+    else if (field) getSelection().collapse(field, field.childNodes.length);
   }
 
   #open(line) {
