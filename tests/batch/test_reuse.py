@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -128,6 +129,12 @@ def test_an_old_release_s_whole_result_is_reused_if_its_options_are_known(case, 
     assert ("made with speakers=2" if speakers == 2 else "no record of its options") in outcome.notes[0]
 
 
+def complaints(done):
+    """The notices, but for those in which `split` tells what it wrote."""
+    lines = done.stderr.splitlines()
+    return [line for line in lines if not re.search(r": wrote \d+ files? to |manifest\.jsonl lists ", line)]
+
+
 @pytest.mark.parametrize("stem", ["n" * 247, "n" * 251, "é" * 125, "語" * 83], ids=len)
 def test_names_up_to_the_limit_of_the_file_system(cli, stem):
     # Two names that differ only at their very end.
@@ -138,10 +145,10 @@ def test_names_up_to_the_limit_of_the_file_system(cli, stem):
     assert len(list(Path("out").iterdir())) == 7 and Path(f"out/{stem}.svg").exists()
     for command in ("split", "view"):
         done = cli(command, "in", "-o", "out")
-        assert (done.returncode, done.stderr) == (0, "")
+        assert (done.returncode, complaints(done)) == (0, [])
     assert list(Path("out", stem).glob("*.wav")) and not list(Path("out").glob("*.json"))
     assert cli("diarize", "in", "-o", "again", "--speech", "out").returncode == 0
-    assert cli("split", "in", "-o", "clips", "--result", "out").stderr == ""
+    assert complaints(cli("split", "in", "-o", "clips", "--result", "out")) == []
 
 
 def test_one_label_file_for_a_batch_is_parsed_once(diarizer, monkeypatch):
