@@ -111,7 +111,7 @@ def words() -> Iterator[Target]:
     def read(path):
         transcript = load_words(path, "a")
         _check_times(transcript.words, transcript.duration)
-        texts = {name: writers.render(transcript, name).encode() for name in writers.FORMATS}
+        texts = {name: writers.file_content(transcript, name) for name in writers.FORMATS}
         _check_json(texts["json"])
         _check_times(read_words(path, "a"))
 
