@@ -1,7 +1,6 @@
 """The time that `whowhen stats` takes for a catalogue: the interviews' turns and words, over and over."""
 
 import argparse
-import os
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -42,14 +41,14 @@ def main() -> None:
     for kind in arguments.kinds.split(","):
         files = {".rttm": result} if kind == "rttm" else {".json": result}
         files |= {".transcript.json": transcript} if kind == "transcribed" else {}
-        with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as cache:
+        with tempfile.TemporaryDirectory() as folder:
             for suffix, content in files.items():
                 whowhen.write(replace(content, name="NAME"), model := Path(folder, f"NAME{suffix}"))
                 text = model.read_text(encoding="utf-8")
                 model.unlink()
                 for name in (f"episode{number}" for number in range(arguments.episodes)):
                     Path(folder, name + suffix).write_text(text.replace("NAME", name), encoding="utf-8")
-            cost = cost_of([*WHOWHEN, "stats", folder], env=os.environ | {"WHOWHEN_CACHE": cache})
+            cost = cost_of([*WHOWHEN, "stats", folder])
         print(f"{kind:12}{cost.seconds:6.1f} s{cost.cpu_seconds:6.1f} CPU s{cost.megabytes:6.0f} MB")
 
 

@@ -18,6 +18,8 @@ from whowhen.audio import RATE, open_audio
 from whowhen.audio.encode import write_audio
 from whowhen.audio.resample import resampled
 from whowhen.batch.split.clips import Cutting, plan_clips
+from whowhen.batch.split.manifest import rows_of
+from whowhen.transcripts import SpokenWord
 
 TURNS = Diarization((Turn(1, 4, "Ana", 0.9), Turn(3.5, 5, "Bo", 0.8), Turn(7, 8, "Ana", 0.3)), "talk")
 CUES = {(1, 3): "Good morning.", (4, 5): "Hello.", (7, 8): "Bye."}
@@ -66,6 +68,17 @@ def test_the_manifest_has_each_clip_with_its_edited_text_and_name(cli, sound):
     cli("split", "talk.wav", "-o", "out")
     keys = "path", "start", "end", "duration", "confidence", "text"
     assert [manifest()[0][key] for key in keys] == ["talk/Ana.wav", 1, 8, 4, 0.75, "Good evening. Bye."]
+
+
+def test_a_word_that_is_stretched_over_a_pause_or_lies_beside_its_turn_stays_in_its_clip():
+    result = Diarization((Turn(1, 4, "Ana"), Turn(7, 8, "Ana")))
+    times = {"So": (0.6, 0.9), "yes.": (3.6, 7.1), "Stray": (5.4, 5.6), "Bye.": (7.2, 7.2)}
+    transcript = whowhen.Transcript(tuple(SpokenWord(*span, text, "Ana") for text, span in times.items()))
+    clips = {Path(clip.name): clip for clip in plan_clips(result, Cutting("turn"))}
+    assert [row["text"] for row in rows_of(Path(), clips, result, transcript, 9, False)] == [
+        "So yes.",
+        "Bye.",
+    ]
 
 
 def test_the_manifest_covers_every_run_and_an_edited_one_stays(cli, sound):

@@ -119,7 +119,10 @@ def test_pace_counts_only_the_recordings_with_words_and_follows_edits(cli, put, 
     assert cli("transcribe", "talk.wav", "-o", "out", *flags).returncode == 0
     put("out/other.rttm", (0, 60, "Ana"))
     pace = "recordings", "words", "words_per_minute"
-    assert figures(total(cli, "out"), pace) == {"Ana": [2, 6, 120], "Ben": [1, 2, 30]}
+    with monkeypatch.context() as patch:
+        # A thousand episodes would take minutes this way, so it is only for those with new edits.
+        patch.delattr("whowhen.transcripts.edits.edited_in")
+        assert figures(total(cli, "out"), pace) == {"Ana": [2, 6, 120], "Ben": [1, 2, 30]}
     text = Path("out/talk.txt")
     text.write_text(text.read_text().replace("Ben:", "Bea:").replace(" five six", " [inaudible]"))
     assert figures(total(cli, "out"), pace) == {"Ana": [2, 4, 80], "Bea": [1, 2, 30]}
@@ -130,6 +133,23 @@ def test_a_downloaded_correction_counts_in_place_of_the_result(cli, put, tmp_pat
     whowhen.write(result.renamed({"SPEAKER_00": "Ana"}), tmp_path / "talk (1).json")
     assert figures(total(cli, tmp_path), KEYS[:1]) == {"Ana": [10]}
     assert "talk (1).json" in cli("stats", tmp_path).stderr
+
+
+def test_a_copied_transcript_counts_with_its_edits(cli, put, tmp_path):
+    put("talk.json", (0, 3, "Ana"), (4, 5, "Ben"))
+    said = words((0, "One", "Ana"), (1, "—", "Ana"), (2, "two", "Ana"), (4, "Three", "Ben"))
+    whowhen.write(said, path := tmp_path / "talk.transcript.json")
+    assert figures(total(cli, tmp_path), ("seconds", "words")) == {"Ana": [3, 2], "Ben": [1, 1]}
+    path.write_text(path.read_text().replace("Ben", "Bea").replace("Three", "Three four"))
+    assert figures(total(cli, tmp_path), ("seconds", "words")) == {"Ana": [3, 2], "Bea": [1, 2]}
+
+
+def test_a_reference_counts_above_our_own_result_beside_it(cli, models, two, tmp_path):
+    (audio := tmp_path / "two.wav").write_bytes(two.read_bytes())
+    (words := tmp_path / "words.srt").write_text("00:00:01,000 --> 00:00:02,000\nHello there")
+    assert cli("transcribe", audio, "--words", words, "-o", tmp_path).returncode == 0
+    whowhen.write(Diarization((Turn(0, 20, "Ana"),), "two"), tmp_path / "two.TextGrid")
+    assert figures(total(cli, tmp_path), ("seconds", "words")) == {"Ana": [20, 2]}
 
 
 def test_a_transcript_alone_serves(cli, tmp_path):

@@ -66,7 +66,9 @@ def from_folder(source: Path) -> Corpus:
         recordings.append(
             Recording(name, labels, audio_file and audio_file.path, uem_spans, domain, whole_file)
         )
-    if unlabelled := sorted(by_name.keys() - {audio_file.name for audio_file in audio.values()}):
+    unpaired = by_name.keys() - {audio_file.name for audio_file in audio.values()}
+    # A folder that is named after a recording holds the clips that `split` cut from it.
+    if unlabelled := sorted(name for name in unpaired if name.rpartition("/")[0] not in names):
         _log.warning("%s: left out for lack of labels: %s", folder, some_of(unlabelled))
     return Corpus(tuple(sorted(recordings, key=lambda r: r.name)), str(source), tuple(problems))
 

@@ -1,29 +1,41 @@
 """The turns and words that talk time is counted from, with people's edits.
 
-Most recordings have only labels, so whatever reads transcripts is imported when one turns up.
+`whowhen score` loads this too, and many recordings have only labels, so the rest is imported when needed.
 """
 
 import logging
 import os
+import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
-from itertools import takewhile
+from itertools import compress, takewhile
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from pydantic_core import from_json
 
 from whowhen.corpus import Corpus, CorpusLike, Recording, load_corpus
 from whowhen.corpus.pairing import is_transcript
 from whowhen.errors import InputError, UsageError
 from whowhen.formats import LABEL_FORMATS, PathLike
+from whowhen.formats.text import read_bytes, read_text
 from whowhen.intervals import covered
 from whowhen.turns import Diarization, Turn
 
 if TYPE_CHECKING:
     from whowhen.transcripts import Transcript
 
+_HIDDEN = ".whowhen"
+_AFTER_STEM = re.compile(r"(?: ?\(\d+\)|[- ]\d+)?\.")
+# Marks such as [inaudible] and lone dashes are no words.
+_IS_WORD = re.compile(r"[^\w\[]*+\w").match
+# Start, end, text and speaker.
+_Word = tuple[float, float, str, str | None, *tuple[str, ...]]
+_WORD_KEYS, _TURN_KEYS = itemgetter("start", "end", "text", "speaker"), itemgetter("start", "end", "speaker")
 _log = logging.getLogger(__name__)
 
 
@@ -52,29 +64,25 @@ def episodes(
         problems += corpus.problems
         for recording in corpus:
             try:
-                result, transcript = _as_it_stands(recording, listing)
+                yield _as_it_stands(recording, listing)
             except InputError as error:
                 problems.append(str(error))
                 _log.warning("%s; %s is counted from its labels alone", error, recording.name)
-                result, transcript = recording.reference, None
-            yield _episode(recording.name, result, transcript, recording.uem)
+                yield Episode(recording.name, recording.reference, recording.uem)
         return
     result, transcript = (source, None) if isinstance(source, Diarization) else _turns_and_words(source)
     (recording,) = load_corpus(Corpus((Recording(result.name, result),)), uem)
-    yield _episode(result.name, result, transcript, recording.uem)
+    yield _episode(result.name, result, transcript and transcript.words, recording.uem)
 
 
 def _episode(
-    name: str, result: Diarization, transcript: "Transcript | None", uem: np.ndarray | None
+    name: str, result: Diarization, words: Sequence[_Word] | None, uem: np.ndarray | None
 ) -> Episode:
-    if transcript is None:
+    if words is None:
         return Episode(name, result, uem)
-    # Marks such as [inaudible] and lone dashes are no words.
-    words = [word for word in transcript.words if word.text[:1] != "[" and any(map(str.isalnum, word.text))]
     if uem is not None:
-        inside = covered(uem, np.array([(word.start + word.end) / 2 for word in words]))
-        words = [word for word, counts in zip(words, inside, strict=True) if counts]
-    return Episode(name, result, uem, [word.speaker for word in words])
+        words = list(compress(words, covered(uem, np.array([(word[0] + word[1]) / 2 for word in words]))))
+    return Episode(name, result, uem, [word[3] for word in words if _IS_WORD(word[2])])
 
 
 def _turns_and_words(source: "Transcript | PathLike") -> tuple[Diarization, "Transcript | None"]:
@@ -123,37 +131,71 @@ def _of_audio(path: Path) -> tuple[Diarization, "Transcript | None"]:
     return found.result, transcript
 
 
-def _as_it_stands(
-    recording: Recording, listing: Callable[[Path], list[str]]
-) -> tuple[Diarization, "Transcript | None"]:
-    if (labels := recording.labels) is None or not _has_more(labels, listing):
-        return recording.reference, None
+def _as_it_stands(recording: Recording, listing: Callable[[Path], list[str]]) -> Episode:
+    """Taking in edits costs thirty times what reading labels does, so it is done only where any may be."""
+    name, result, uem, labels = recording.name, recording.reference, recording.uem, recording.labels
+    if labels is None:
+        return Episode(name, result, uem)
+    kept = [
+        path for path in _named_alike(labels.parent / _HIDDEN, labels.stem, listing) if path.suffix != ".made"
+    ]
+    beside = [path for path in _named_alike(labels.parent, labels.stem, listing) if path != labels]
+    beside = [path for path in beside if path.suffix.lower() in (*LABEL_FORMATS, ".srt", ".vtt")]
+    is_download = labels.suffix.lower() == ".json" and b'"words"' in read_bytes(labels)
+    if not (kept or beside or is_download):
+        return Episode(name, result, uem)
+    from whowhen.batch.record import is_as_written
+
+    changed = [path for path in beside if not is_as_written(path)]
+    if not is_download:
+        if (words := _settled_words(labels, result, kept, changed)) is not None:
+            return _episode(name, result, words, uem)
+        if not kept and not changed:
+            return Episode(name, result, uem)
+    from whowhen.transcripts import attribute
     from whowhen.transcripts.edits import edited_in
 
     if (edited := edited_in(labels.parent, labels.stem)) is None:
-        return recording.reference, None
+        return Episode(name, result, uem)
     found, transcript = edited
     if found.path != labels and found.correction:
-        _log.warning("%s: talk time is counted from %s", recording.name, found.path)
-    return found.result, transcript
+        _log.warning("%s: talk time is counted from %s", name, found.path)
+    elif found.path != labels and not is_as_written(labels):
+        # A person's labels, in a format that is not taken for a correction, count above our own result.
+        words = transcript and attribute(replace(transcript, speakers_final=False), result).words
+        return _episode(name, result, words, uem)
+    return _episode(name, found.result, transcript and transcript.words, uem)
 
 
-def _has_more(labels: Path, listing: Callable[[Path], list[str]]) -> bool:
-    """Whether words or a correction may lie with a label file. Finding out for sure takes far longer."""
+def _settled_words(
+    labels: Path, result: Diarization, kept: list[Path], changed: list[Path]
+) -> list[_Word] | None:
+    """The words as whowhen last stored them, if they go with these turns and no edit is waiting. Or None."""
+    edits = labels.parent / _HIDDEN / f"{labels.stem}.edits"
+    transcript = labels.with_suffix(".transcript.json")
+    try:
+        if edits in kept:
+            stored = from_json(read_bytes(edits))
+            seen = stored["edits"]["seen"]
+            same_turns = list(map(_TURN_KEYS, stored["turns"])) == [turn[:3] for turn in result]
+            if same_turns and all(seen.get(path.name) == read_text(path) for path in changed):
+                return list(map(_WORD_KEYS, stored["words"]))
+        elif not kept and changed == [transcript]:
+            lines = from_json(read_bytes(transcript))["lines"]
+            words = [_WORD_KEYS(word) for line in lines for word in line["words"]]
+            if {word[3] for word in words} <= set(result.speakers):
+                return words
+    except (ValueError, LookupError, TypeError, AttributeError):
+        # The full reader then says what is wrong.
+        pass
+    return None
 
-    def named_alike(folder: Path) -> list[str]:
-        names, stem = listing(folder), labels.stem
-        places = takewhile(lambda n: names[n].startswith(stem), range(bisect_left(names, stem), len(names)))
-        return [names[n] for n in places if names[n][len(stem) : len(stem) + 1] in ".( -"]
 
-    if any(not name.endswith(".made") for name in named_alike(labels.parent / ".whowhen")):
-        return True
-    others = [labels.with_name(name) for name in named_alike(labels.parent) if name != labels.name]
-    if not (others := [path for path in others if path.suffix.lower() in LABEL_FORMATS]):
-        return False
-    from whowhen.batch.record import is_as_written
-
-    return not all(map(is_as_written, others))
+def _named_alike(folder: Path, stem: str, listing: Callable[[Path], list[str]]) -> list[Path]:
+    """The files in a folder that are named after a recording, or are a browser's copies of such."""
+    names = listing(folder)
+    places = takewhile(lambda n: names[n].startswith(stem), range(bisect_left(names, stem), len(names)))
+    return [folder / names[n] for n in places if _AFTER_STEM.match(names[n], len(stem))]
 
 
 def _listing(folder: Path) -> list[str]:

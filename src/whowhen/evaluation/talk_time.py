@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from whowhen.corpus import CorpusLike
-from whowhen.corpus.recording import is_a_name
 from whowhen.errors import UsageError
 from whowhen.evaluation.catalogue import Episode, episodes
 from whowhen.evaluation.scores import REPORT_VERSION
@@ -66,12 +65,14 @@ class TalkTime:
 
     @property
     def speakers(self) -> dict[str, SpeakerTime]:
-        """The totals by name. Over several recordings, numbered labels count together as `(unnamed)`."""
+        """The totals by name. Over several recordings, all SPEAKER_nn count together as `(unnamed)`."""
+        from whowhen.voices.matching import ANONYMOUS
+
         totals: dict[str, SpeakerTime] = {}
         for speakers in self.recordings.values():
             present = set()
             for speaker, time in speakers.items():
-                name = speaker if len(self.recordings) == 1 or _recurs(speaker) else UNNAMED
+                name = UNNAMED if len(self.recordings) > 1 and ANONYMOUS.fullmatch(speaker) else speaker
                 again = SpeakerTime(recordings=-(name in present))
                 totals[name] = totals.get(name, SpeakerTime()) + time + again
                 present.add(name)
@@ -137,11 +138,6 @@ def _cuts_in(candidates: np.ndarray, spans: np.ndarray, turn_ends: np.ndarray) -
     overlap = spans[under_way, 1] - candidates[:, 0]
     outlasts = candidates[:, 1] > turn_ends[under_way] + _ROUNDING
     return (under_way >= 0) & (overlap >= LEAST_OVERLAP - _ROUNDING) & outlasts
-
-
-def _recurs(label: str) -> bool:
-    """A role, such as guest or agent, is nobody's name, but its total means something."""
-    return is_a_name(label) or (label.isalpha() and len(label) > 1)
 
 
 def _most_first(times: Mapping[str, SpeakerTime]) -> dict[str, SpeakerTime]:

@@ -20,7 +20,7 @@ from whowhen.checksums import digest
 from whowhen.errors import require_extra
 from whowhen.files import write_atomically
 from whowhen.formats.text import line_error, read_text
-from whowhen.intervals import covered
+from whowhen.intervals import covered, intersection
 from whowhen.transcripts.transcript import SpokenWord, Transcript, joined
 from whowhen.turns import Diarization
 
@@ -70,18 +70,21 @@ def rows_of(
 def _words_by_speaker(
     transcript: Transcript, result: Diarization
 ) -> dict[str | None, tuple[list[SpokenWord], np.ndarray]]:
-    """Each speaker's words, and their middles. One just outside the speaker's turn is moved into it."""
+    """Each speaker's words, and a moment of each.
+
+    Recognisers stretch words over pauses, so it is the middle of a word's longest part within a turn.
+    """
     said: dict[str | None, tuple[list[SpokenWord], np.ndarray]] = {}
     for speaker, spans in result.spans().items():
         words = [word for word in transcript.words if word.speaker == speaker]
-        if not words or not len(spans):
-            continue
-        middles = np.array([word[:2] for word in words]).mean(axis=1)
-        # The middle of each pause parts the turn before it from the turn after.
-        nearest = spans[((spans[:-1, 1] + spans[1:, 0]) / 2).searchsorted(middles)]
-        inset = np.minimum(np.diff(nearest)[:, 0] / 2, _WORD_LEEWAY / 5)
-        inside = middles.clip(nearest[:, 0] + inset, nearest[:, 1] - inset)
-        said[speaker] = words, np.where(abs(inside - middles) <= _WORD_LEEWAY + inset, inside, middles)
+        times = np.array([word[:2] for word in words]).reshape(-1, 2)
+        moments = times.mean(axis=1)
+        # What lies truly inside a turn comes last, and counts above what lies near one.
+        for leeway in (_WORD_LEEWAY, 0):
+            parts, rows = intersection(times + np.array([-leeway, leeway]), spans)
+            shortest_first = np.diff(parts)[:, 0].argsort()
+            moments[rows[shortest_first]] = parts[shortest_first].mean(axis=1)
+        said[speaker] = words, moments
     return said
 
 
