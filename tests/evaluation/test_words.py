@@ -96,6 +96,26 @@ def test_spelling_in_other_scripts(truth, heard, wer):
     assert whowhen.score_words(transcript([(0, "A", truth)]), transcript([(0, "A", heard)])).total.wer == wer
 
 
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        (
+            "a.txt",
+            "My study\n\nTIMESPAN \tSpeaker\tContent\n0:00-0:01\tZoë\tRoom\t12\t\n0:02-0:03\tZoe\u0308 \t4",
+        ),
+        ("a.tsv", "0\t1\tZoë\t0.9\tRoom 12\t\n2\t3\tZoë\t0.8\t4\t"),
+        ("a.txt", "Zoë: Room 12\u00a0#00:00:01-0#\n\nZoë: 4 #00:00:03-0#"),
+        (
+            "a.stm",
+            ";; note\na 1 Zoë 2 3 4\na 1 x 1 2 IGNORE_TIME_SEGMENT_IN_SCORING\na 1 Zoë 0 1 <o> Room 12",
+        ),
+    ],
+)
+def test_files_as_people_save_them(put, name, content):
+    total = whowhen.score_words(put(name, content), transcript([(0, "A", "Room 12 4")])).total
+    assert (total.words, total.wer, total.wder) == (3, 0, 0)
+
+
 def test_fillers_can_count(put):
     assert whowhen.score_words(put("talk.stm", *TRUTH), transcript(), keep_fillers=True).total.deleted == 2
 

@@ -13,15 +13,16 @@ from whowhen.corpus.pairing import is_transcript
 from whowhen.errors import InputError, require_extra
 from whowhen.formats import LABEL_FORMATS, TIER_SUFFIXES, csv, elan, read, textgrid
 from whowhen.formats.json import Seconds, Stored, loads
-from whowhen.formats.text import MAX_TEXT_BYTES, first_line, line_error, read_text, span
+from whowhen.formats.text import MAX_TEXT_BYTES, as_seen, first_line, line_error, read_text, span
 from whowhen.transcripts.readers import load_words, subtitles
 from whowhen.transcripts.readers.script import parse_transcript
 from whowhen.transcripts.transcript import Transcript
 
-# Rows of start, end, speaker, any other columns and text, with no headings; and NVivo's rows.
-_TIMED_ROW = re.compile(r"([\d.,:]+)[\t-]([\d.,:]+)\t([^\t]*)\t(?:[^\t]*\t)*([^\t]*)")
-_NVIVO_HEADINGS = "Timespan\tSpeaker\tContent"
-_STAMP = re.compile(r"#\d\d:\d\d:\d\d-\d#|^[\[(]\d+(?::\d\d)+(?:[.,]\d+)?[\])]", re.MULTILINE)
+# Rows of start, end, speaker, any numbers and text, with no headings; and NVivo's rows.
+_TIMED_ROW = re.compile(r"([\d.,:]+)[\t-]([\d.,:]+)\t([^\t\n]*)\t(?:[\d.,]+\t(?=\S))*+(.*)")
+_NVIVO_HEADINGS = re.compile(r"^(?=.*\btimespan\b)(?=.*\bspeaker\b).*", re.IGNORECASE | re.MULTILINE)
+_MAXQDA_STAMP = re.compile(r"#\d\d:\d\d:\d\d-\d#")
+_STAMP = re.compile(r"^[\[(]\d+(?::\d\d)+(?:[.,]\d+)?[\])]", re.MULTILINE)
 _STM_LABEL = re.compile(r"<[^<>]*>")
 _STM_GAPS = ("ignore_time_segment_in_scoring", "inter_segment_gap", "excluded_region")
 
@@ -51,6 +52,13 @@ class _Segments(Stored):
 
 def read_utterances(path: Path) -> dict[str, list[Utterance]]:
     """Return each recording's utterances by its name. STM, SegLST and CSV can hold several recordings."""
+    return {
+        name: [said._replace(speaker=said.speaker and as_seen(said.speaker).strip()) for said in utterances]
+        for name, utterances in _read(path).items()
+    }
+
+
+def _read(path: Path) -> dict[str, list[Utterance]]:
     suffix = path.suffix.lower()
     if suffix in TIER_SUFFIXES:
         return {path.stem: _from_tiers(path)}
@@ -66,8 +74,12 @@ def read_utterances(path: Path) -> dict[str, list[Utterance]]:
         return _from_json(loads(text, path), path)
     if subtitles.looks_like_subtitles(text):
         return {path.stem: _from_subtitles(text, path)}
-    if (first := text.lstrip().partition("\n")[0]) == _NVIVO_HEADINGS or _TIMED_ROW.fullmatch(first):
-        return {path.stem: _from_timed_rows(text, path)}
+    if (headings := _NVIVO_HEADINGS.search(text, 0, 300)) or _TIMED_ROW.match(text.lstrip()):
+        return {
+            path.stem: _from_timed_rows(
+                text, text.count("\n", 0, headings.end()) + 1 if headings else 0, path
+            )
+        }
     if LABEL_FORMATS.get(suffix) == "csv":
         return _from_table(path)
     if suffix not in (".txt", ".md"):
@@ -139,10 +151,10 @@ def _from_subtitles(text: str, path: Path) -> list[Utterance]:
     return utterances
 
 
-def _from_timed_rows(text: str, path: Path) -> list[Utterance]:
+def _from_timed_rows(text: str, heading_line: int, path: Path) -> list[Utterance]:
     utterances = []
     for number, line in enumerate(text.split("\n"), 1):
-        if not line.strip() or line == _NVIVO_HEADINGS:
+        if not line.strip() or number <= heading_line:
             continue
         try:
             if not (row := _TIMED_ROW.fullmatch(line)):
@@ -182,7 +194,7 @@ def _from_tiers(path: Path) -> list[Utterance]:
 
 
 def _from_prose(text: str) -> list[Utterance]:
-    lines = parse_transcript(re.sub(r" #\d\d:\d\d:\d\d-\d#", "", text))
+    lines = parse_transcript(text := _MAXQDA_STAMP.sub("", text))
     return [Utterance(None, None, *line) for line in lines] or [
         Utterance(None, None, None, _STAMP.sub("", text))
     ]
