@@ -72,7 +72,7 @@ def episodes(
         return
     result, transcript = (source, None) if isinstance(source, Diarization) else _turns_and_words(source)
     (recording,) = load_corpus(Corpus((Recording(result.name, result),)), uem)
-    yield _episode(result.name, result, transcript and transcript.words, recording.uem)
+    yield _episode(result.name, result, transcript.words if transcript else None, recording.uem)
 
 
 def _episode(
@@ -162,9 +162,9 @@ def _as_it_stands(recording: Recording, listing: Callable[[Path], list[str]]) ->
         _log.warning("%s: talk time is counted from %s", name, found.path)
     elif found.path != labels and not is_as_written(labels):
         # A person's labels, in a format that is not taken for a correction, count above our own result.
-        words = transcript and attribute(replace(transcript, speakers_final=False), result).words
-        return _episode(name, result, words, uem)
-    return _episode(name, found.result, transcript and transcript.words, uem)
+        moved = attribute(replace(transcript, speakers_final=False), result).words if transcript else None
+        return _episode(name, result, moved, uem)
+    return _episode(name, found.result, transcript.words if transcript else None, uem)
 
 
 def _settled_words(
