@@ -64,3 +64,24 @@ def test_a_recording_shows_where_its_errors_lie(page):
 def test_a_phone_needs_no_sideways_scrolling(page):
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_a_phone_shows_whole_names_beside_their_confusion(page):
+    page.set_viewport_size({"width": 360, "height": 700})
+    errors = page.locator("section", has=page.locator("h2", has_text="Errors"))
+    name, confusion = errors.locator("th[scope]").first, errors.locator("th", has_text="Confusion")
+    for label in (name, errors.locator(".label").first):
+        label.evaluate("label => label.textContent = 'a_system_with_a_rather_long_name_of_its_own'")
+        assert label.evaluate("label => label.scrollWidth <= label.clientWidth")
+    edge = errors.locator(".scroll").evaluate("table => table.getBoundingClientRect().right")
+    assert confusion.evaluate("cell => cell.getBoundingClientRect().right") <= edge
+    before = name.bounding_box()["x"]
+    assert errors.locator(".scroll").evaluate("table => (table.scrollLeft = 999, table.scrollLeft)") > 0
+    assert name.bounding_box()["x"] == pytest.approx(before, abs=1)
+
+
+def test_the_terms_are_explained(page):
+    page.click("text=Every term is explained")
+    terms = page.locator("#terms:target dt").all_inner_texts()
+    assert {"DER", "Miss", "False alarm", "Confusion", "JER", "Collar", "p", "95% interval"} <= set(terms)
+    assert "Real time" not in terms
