@@ -1,4 +1,4 @@
-"""The ASGI application, with its status routes and the upload page."""
+"""The ASGI application, with its status routes and the files of its pages."""
 
 import threading
 from collections.abc import AsyncIterator
@@ -14,9 +14,9 @@ from pydantic import BaseModel
 
 from whowhen.diarizer import Diarizer
 from whowhen.report.player import player_shell
-from whowhen.server import diarize, live, transcriptions
+from whowhen.server import diarize, live, page, transcriptions
 from whowhen.server.middleware import Guard, ResponseWatcher
-from whowhen.server.service import EXPECTED, Service, answer_failure, service_of
+from whowhen.server.service import EXPECTED, Refusal, Service, answer_failure, service_of
 from whowhen.server.settings import ServerKeywords, Settings
 from whowhen.server.uploads import REFUSALS
 from whowhen.version import VERSION
@@ -25,9 +25,16 @@ from whowhen.version import VERSION
 _status = APIRouter(responses={status: REFUSALS[status] for status in (401, 403, 503)})
 _pages = APIRouter(include_in_schema=False)
 _STATIC = Path(__file__).with_name("static")
-_PAGE_POLICY = (
-    "default-src 'none'; script-src 'self'; connect-src 'self'; frame-src 'self'; style-src 'unsafe-inline'; "
-    "img-src data:; base-uri 'none'; form-action 'none'"
+# Named here, since some systems' own tables call a script plain text.
+_MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css"}
+_ASSETS = {path.name: path for path in _STATIC.iterdir() if path.suffix in _MEDIA_TYPES}
+_PAGE_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; connect-src 'self'; frame-src 'self'; "
+    "style-src 'self'; img-src data:; base-uri 'none'; form-action 'none'"
+}
+_DESCRIPTION = (
+    "Live audio goes to the WebSocket at /v1/live, which OpenAPI cannot describe: send PCM in binary "
+    'messages and then {"type": "end"}, and read the turns as JSON.'
 )
 
 
@@ -45,16 +52,17 @@ def create_app(diarizer: Diarizer | None = None, **settings: Unpack[ServerKeywor
     app = FastAPI(
         title="whowhen",
         summary="Who spoke when.",
+        description=_DESCRIPTION,
         version=VERSION,
         lifespan=lifespan,
-        # Those pages would load scripts from other sites.
+        # FastAPI's own pages would load scripts from other sites.
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
         exception_handlers=dict.fromkeys(EXPECTED, answer_failure),
     )
-    app.state.service = service
-    for router in (diarize.router, transcriptions.router, live.router, _status, _pages):
+    app.state.service, app.state.progress = service, {}
+    for router in (diarize.router, transcriptions.router, live.router, page.router, _status, _pages):
         app.include_router(router)
     if service.settings.token:
         description = app.openapi()
@@ -114,16 +122,23 @@ async def metrics(request: Request) -> Response:
 
 
 @_pages.get("/")
-def page() -> Response:
-    return FileResponse(_STATIC / "upload.html", headers={"Content-Security-Policy": _PAGE_POLICY})
+def upload_page() -> Response:
+    return FileResponse(_STATIC / "upload.html", headers=_PAGE_HEADERS)
 
 
-@_pages.get("/upload.js")
-def script() -> Response:
-    return FileResponse(_STATIC / "upload.js", media_type="text/javascript")
+@_pages.get("/docs")
+def api_page() -> Response:
+    return FileResponse(_STATIC / "docs.html", headers=_PAGE_HEADERS)
+
+
+@_pages.get("/static/{name}")
+def asset(name: str) -> Response:
+    if name not in _ASSETS:
+        raise Refusal(404, "Not Found")
+    return FileResponse(_ASSETS[name], media_type=_MEDIA_TYPES[_ASSETS[name].suffix])
 
 
 @_pages.get("/player")
 def player() -> Response:
-    """The player with no recording in it. The page hands it the file and the result."""
+    """The player with no recording in it. The page hands it the sound and the result."""
     return HTMLResponse(player_shell())

@@ -16,7 +16,8 @@ from whowhen.server.service import Metrics, Refusal, refusal_response
 from whowhen.server.settings import Settings, host_name, ip_address, is_loopback
 
 # These need no token: they do no work and hold nobody's data, and a browser or a probe has none to give.
-_OPEN_PATHS = ("/", "/upload.js", "/player", "/health", "/openapi.json")
+_OPEN_PATHS = ("/", "/docs", "/player", "/health", "/openapi.json")
+_OPEN_FOLDER = "/static/"
 _HEADERS = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store", "X-Frame-Options": "SAMEORIGIN"}
 _LINGER_SECONDS = 1
 
@@ -69,7 +70,7 @@ class Guard:
             address = ip_address(str((scope.get("server") or [""])[0]))
             exposed = address is not None and not address.is_loopback
             return Refusal(403, "beyond loopback, this server needs WHOWHEN_TOKEN set") if exposed else None
-        if scope["path"] in _OPEN_PATHS:
+        if scope["path"] in _OPEN_PATHS or scope["path"].startswith(_OPEN_FOLDER):
             return None
         scheme, _, given = connection.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":

@@ -137,6 +137,8 @@ class WorkQueue:
     def __init__(self, settings: Settings, metrics: Metrics) -> None:
         self._settings, self._metrics = settings, metrics
         self._pool = ThreadPoolExecutor(settings.at_once, "whowhen-work")
+        # A download takes a moment, and should not wait behind an hour of recognition.
+        self._download_pool = ThreadPoolExecutor(1, "whowhen-download")
         self._jobs: set[Job] = set()
         self._usual_seconds = 1.0
         metrics.admitted.set_function(lambda: len(self._jobs))
@@ -157,6 +159,13 @@ class WorkQueue:
     def submit(self, job: Job, work: Work, audio: Audio) -> Future[Response]:
         return self._pool.submit(self._run, job, work, audio)
 
+    def submit_download(self, job: Job, write: Callable[[], Response]) -> Future[Response]:
+        def run() -> Response:
+            job.check()
+            return write()
+
+        return self._download_pool.submit(run)
+
     def _run(self, job: Job, work: Work, audio: Audio) -> Response:
         job.check()
         job.begin()
@@ -173,6 +182,7 @@ class WorkQueue:
     def close(self) -> None:
         self.stop_all()
         self._pool.shutdown(wait=False)
+        self._download_pool.shutdown(wait=False)
 
 
 class Service:
@@ -191,9 +201,9 @@ class Service:
         self.metrics.streams.set_function(lambda: self.streams)
 
     def load(self) -> None:
-        """Load the models and run them once, so that no client waits for them to compile."""
+        """Load the models and any known voices, and run them once, so that no client waits for that."""
         try:
-            self.diarizer.models  # noqa: B018 - asking loads them
+            self.diarizer.prepare()
             if self.diarizer.options.engine not in REMOTE_ENGINES:
                 opening = next(open_audio(_EXAMPLE).blocks())
                 self.diarizer.assign(self.diarizer.analyse(open_audio(opening, RATE)))

@@ -6,6 +6,7 @@ import math
 import re
 import time
 from collections.abc import Callable, Coroutine, Iterator
+from concurrent.futures import Future
 from contextlib import nullcontext, suppress
 from typing import IO, Any
 
@@ -21,7 +22,6 @@ from whowhen.audio import RATE
 from whowhen.audio.media import MediaAudio
 from whowhen.errors import InputError
 from whowhen.server.service import CLIENT_LEFT, Job, Problem, Refusal, Work, service_of
-from whowhen.server.settings import Settings
 from whowhen.timeline import clock
 
 _MAX_FIELDS, _MAX_FIELD_BYTES = 256, 4 << 20
@@ -41,6 +41,8 @@ REFUSALS: dict[int | str, dict[str, Any]] = {
     }.items()
 }
 _LONGEST_NAME = 200
+# A document is held in memory. The words and turns of twelve hours take about 20 MB.
+_MAX_DOCUMENT_MEGABYTES = 64
 # FFmpeg tells the formats apart by their first megabyte, and reads a little ahead.
 _PROBE_BYTES = 2 << 20
 _ANY_SIZE = 1 << 40
@@ -61,10 +63,11 @@ class UploadRoute(APIRoute):
             service.check_open()
             if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
                 raise Refusal(422, "send a multipart form, with the recording in the field 'file'")
-            _check_size(int(request.headers.get("content-length", 0)), service.settings)
+            _check_size(int(request.headers.get("content-length", 0)), service.settings.max_megabytes)
             with service.queue.admit() as job:
                 request.state.job, request.state.receive = job, request.receive
-                request = Request(request.scope, _limited(request, job, service.settings))
+                probe = FormatProbe(request.headers["content-type"], job)
+                request = _limited(request, job, service.settings.max_megabytes, probe)
                 try:
                     await request.form(max_files=1, max_fields=_MAX_FIELDS, max_part_size=_MAX_FIELD_BYTES)
                     return await handle(request)
@@ -81,10 +84,29 @@ async def work_on(request: Request, file: UploadFile, work: Work) -> Response:
     service, job = service_of(request), request.state.job
     track, longest = service.diarizer.options.track, service.settings.max_hours * 3600
     audio = await asyncio.to_thread(Upload, file.file, file.filename or "", job, longest, track)
-    submitted = service.queue.submit(job, work, audio)
+    response = await _unless_client_leaves(service.queue.submit(job, work, audio), job, request.state.receive)
+    service.metrics.audio_seconds.labels(request.scope["route"].path).inc(audio.duration or 0)
+    if not audio.complete:
+        response.headers["Whowhen-Incomplete"] = "the audio ends before its header says that it does"
+    return response
+
+
+async def work_on_document(request: Request, write: Callable[[bytes], Response]) -> Response:
+    """Run `write` on a request's body, which is no recording, under the same queue and limits."""
+    service = service_of(request)
+    service.check_open()
+    megabytes = min(service.settings.max_megabytes, _MAX_DOCUMENT_MEGABYTES)
+    _check_size(int(request.headers.get("content-length", 0)), megabytes)
+    with service.queue.admit() as job:
+        body = await _limited(request, job, megabytes).body()
+        submitted = service.queue.submit_download(job, lambda: write(body))
+        return await _unless_client_leaves(submitted, job, request.receive)
+
+
+async def _unless_client_leaves(submitted: Future[Response], job: Job, receive: Receive) -> Response:
     done = asyncio.wrap_future(submitted)
     # The request has been read to its end, so the next message can only say that the client left.
-    disconnect = asyncio.ensure_future(request.state.receive())
+    disconnect: asyncio.Future[Any] = asyncio.ensure_future(receive())
     try:
         await asyncio.wait([done, disconnect], return_when=asyncio.FIRST_COMPLETED)
     finally:
@@ -96,21 +118,18 @@ async def work_on(request: Request, file: UploadFile, work: Work) -> Response:
             await asyncio.gather(done, return_exceptions=True)
     if done.cancelled():
         job.check()
-    response = done.result()
-    service.metrics.audio_seconds.labels(request.scope["route"].path).inc(audio.duration or 0)
-    if not audio.complete:
-        response.headers["Whowhen-Incomplete"] = "the audio ends before its header says that it does"
-    return response
+    return done.result()
 
 
-def _check_size(size: int, settings: Settings) -> None:
-    if size > settings.max_megabytes * (1 << 20):
-        raise Refusal(413, f"the upload is larger than the limit of {settings.max_megabytes:g} MB")
+def _check_size(size: int, megabytes: float) -> None:
+    if size > megabytes * (1 << 20):
+        raise Refusal(413, f"the upload is larger than the limit of {megabytes:g} MB")
 
 
-def _limited(request: Request, job: Job, settings: Settings) -> Receive:
+def _limited(request: Request, job: Job, megabytes: float, probe: "FormatProbe | None" = None) -> Request:
+    """The request, with a body that is refused once it is too large or too slow."""
+    settings = service_of(request).settings
     size, deadline = 0, time.monotonic() + settings.upload_seconds
-    probe = FormatProbe(request.headers["content-type"], job)
 
     async def limited() -> Message:
         nonlocal size
@@ -126,11 +145,12 @@ def _limited(request: Request, job: Job, settings: Settings) -> Receive:
         if message["type"] == "http.disconnect":
             raise Refusal(CLIENT_LEFT, "the client left")
         size += len(body := message.get("body", b""))
-        _check_size(size, settings)
-        await probe.feed(body)
+        _check_size(size, megabytes)
+        if probe:
+            await probe.feed(body)
         return message
 
-    return limited
+    return Request(request.scope, limited)
 
 
 class Upload(MediaAudio):
