@@ -1,91 +1,124 @@
-"""How many of whisper-tiny's words go to the right speaker, and how long attributing three hours takes.
+"""Transcripts of the interviews, beside faster-whisper's batched pipeline: errors, lost speech and CPU time.
 
-The first run synthesises and recognises eight minutes of speech; later runs reuse both.
+    python benchmarks/transcripts.py [--model openai/whisper-base] [--only NAME...] [--alone]
+    python benchmarks/transcripts.py --memory MINUTES...
+
+Each system is one whole process on one thread, with the same model. The pipeline has its defaults, and gives
+neither speakers nor the words' times. `--memory` repeats one interview to each length.
 """
 
+import argparse
+import json
 import os
-import time
+import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
-from measuring import prepare
-from senko_runner import CACHE
+from measuring import WHOWHEN, Cost, cost_of, prepare
 
 import whowhen
-from whowhen.transcripts import Recogniser, Transcript, attribute, load_words, render
-from whowhen.transcripts.transcriber import transcribe_files
+from whowhen.audio import RATE, open_audio
+from whowhen.audio.encode import write_audio
+from whowhen.intervals import union
+from whowhen.transcripts import SpokenWord, load_words, whisper_models
+from whowhen.transcripts.attribution import seconds_within
+from whowhen.transcripts.phrases import INAUDIBLE
 
-CONVERSATIONS = {
-    "four voices": (("john", "kristin", "norman", "ljspeech"), (0.2, 0.8)),
-    "four, quick": (("john", "kristin", "norman", "ljspeech"), (0.0, 0.2)),
-    "four, cutting in": (("john", "kristin", "norman", "ljspeech"), (-0.7, 0.4)),
-    "three men": (("norman", "bryce", "john"), (0.1, 0.6)),
-}
-HOURS = 3
-
-
-def accuracy() -> tuple[Transcript, whowhen.Diarization]:
-    from known_script import count_right, judged, performed
-    from whisper_files import obtain_whisper
-
-    recogniser, diarizer = Recogniser(obtain_whisper(), "en"), whowhen.Diarizer()
-    folder, totals = CACHE / "transcripts", np.zeros(4, int)
-    print(f"{'':18}{'words':>6}{'whowhen':>9}{'longest overlap':>17}{'on true turns':>15}")
-    for seed, (name, (voices, pauses)) in enumerate(CONVERSATIONS.items()):
-        conversation = performed(voices, pauses=pauses, seed=seed)
-        conversation.save(path := folder / f"{seed}.wav")
-        whowhen.write(result := diarizer(path), turns := folder / f"{seed}.json")
-        transcribe_files(path, folder, recogniser=recogniser, result=turns, formats=["json"])
-        transcript = load_words(folder / f"{seed}.transcript.json")
-        truth, alone = judged(conversation, transcript.words)
-        systems = (
-            [word.speaker for word in transcript.words],
-            longest_overlap(transcript, result),
-            [word.speaker for word in attribute(transcript, conversation.reference()).words],
-        )
-        counts = [alone.sum(), *(count_right(truth[alone], np.array(labels)[alone]) for labels in systems)]
-        totals += counts
-        print(row(name, *counts))
-    print(row("all", *totals))
-    return transcript, result
+_PIPELINE = """
+import json, sys
+from pathlib import Path
+from faster_whisper import BatchedInferencePipeline, WhisperModel
+model, folder, *recordings = sys.argv[1:]
+pipeline = BatchedInferencePipeline(WhisperModel(model, "cpu", compute_type="int8", cpu_threads=1))
+texts = {Path(path).stem: "".join(s.text for s in pipeline.transcribe(path, "en")[0]) for path in recordings}
+Path(folder, "pipeline").write_text(json.dumps(texts))
+"""
 
 
-def longest_overlap(transcript: Transcript, result: whowhen.Diarization) -> list[str]:
-    """WhisperX's rule, with `fill_nearest`."""
-    import pandas as pd
-
-    from whowhen.compat import assign_word_speakers
-
-    words = [{"start": word.start, "end": word.end} for word in transcript.words]
-    assign_word_speakers(pd.DataFrame(result.turns), {"segments": [{"words": words}]}, fill_nearest=True)
-    return [word["speaker"] for word in words]
+def transcribe(recordings: list[Path], model: Path, folder: Path) -> Cost:
+    flags = ["--model", model, "--language", "en", "--threads", 1, "--format", "json", "-o", folder]
+    return cost_of([*WHOWHEN, "transcribe", *recordings, *flags])
 
 
-def row(name: str, words: int, ours: int, plain: int, ideal: int) -> str:
-    return f"{name:18}{words:6}{ours / words:9.1%}{plain / words:17.1%}{ideal / words:15.1%}"
-
-
-def speed(transcript: Transcript, result: whowhen.Diarization) -> None:
-    """On one conversation, repeated."""
-
-    def repeated(items: tuple) -> tuple:
-        offsets = np.arange(0, HOURS * 3600, result.duration).tolist()
-        return tuple(
-            item._replace(start=item.start + at, end=item.end + at) for at in offsets for item in items
-        )
-
-    words, turns = Transcript(repeated(transcript.words)), whowhen.Diarization(repeated(result.turns))
-    began = time.process_time()
-    attributed = attribute(words, turns)
-    middle = time.process_time()
-    render(attributed, "srt")
-    print(
-        f"{HOURS} hours, {len(words.words):,} words, {len(turns):,} turns: attributing takes "
-        f"{middle - began:.2f} s of CPU, and writing SRT {time.process_time() - middle:.2f} s"
+def errors(recordings: list[Path], transcripts: list[whowhen.Transcript]) -> tuple[str, str]:
+    """The pooled WER and WDER."""
+    first, *others = (
+        whowhen.score_words(path.with_suffix(".words.tsv"), transcript).total
+        for path, transcript in zip(recordings, transcripts, strict=True)
     )
+    total = sum(others, first)
+    return f"WER {total.wer:.2f}%", f"WDER {total.wder:.2f}%"
+
+
+def lost_speech(transcript: whowhen.Transcript, result: whowhen.Diarization) -> np.ndarray:
+    """Seconds of turns: in all, with no word or mark, with none of their own speaker's, and marked."""
+    anybody = union([word[:2] for word in transcript.words])
+    seconds = np.zeros(4)
+    for speaker in result.speakers:
+        turns = np.array([turn[:2] for turn in result if turn.speaker == speaker])
+        spoken = union([word[:2] for word in transcript.words if word.speaker == speaker])
+        lengths = np.diff(turns)[:, 0]
+        seconds[:3] += (
+            lengths.sum(),
+            *(lengths[seconds_within(s, turns) == 0].sum() for s in (anybody, spoken)),
+        )
+    seconds[3] = sum(word.end - word.start for word in transcript.words if word.text == INAUDIBLE)
+    return seconds
+
+
+def compare(recordings: list[Path], model: Path, folder: Path, alone: bool) -> None:
+    ours = transcribe(recordings, model, folder)
+    transcripts = [load_words(folder / f"{path.stem}.transcript.json") for path in recordings]
+    results = [whowhen.read(folder / f"{path.stem}.json") for path in recordings]
+    speech, *lost = sum(map(lost_speech, transcripts, results))
+    print("whowhen", *errors(recordings, transcripts), _cost(ours), sep=", ")
+    shares = ("in turns with no word or mark", "in turns with none of their speaker's", "marked")
+    print(
+        "speech", *(f"{part / speech:.2%} {name}" for part, name in zip(lost, shares, strict=True)), sep=", "
+    )
+    if alone:
+        return
+    theirs = cost_of([sys.executable, "-c", _PIPELINE, model, folder, *recordings])
+    texts = json.loads((folder / "pipeline").read_text())
+    transcripts = [
+        whowhen.Transcript(tuple(SpokenWord(0, 0, word) for word in text.split()), name)
+        for name, text in texts.items()
+    ]
+    print("pipeline", errors(recordings, transcripts)[0], _cost(theirs), sep=", ")
+    print(f"whowhen takes {ours.cpu_seconds / theirs.cpu_seconds:.2f} times the pipeline's CPU")
+
+
+def memory(recording: Path, lengths: list[float], model: Path, folder: Path) -> None:
+    samples = open_audio(recording).mono()
+    for minutes in lengths:
+        write_audio(path := folder / f"{minutes:g}.flac", np.resize(samples, round(minutes * 60 * RATE)))
+        print(f"{minutes:g} minutes: {_cost(transcribe([path], model, folder))}", flush=True)
+
+
+def _cost(cost: Cost) -> str:
+    return f"{cost.cpu_seconds:.1f} s of CPU, {cost.megabytes:.0f} MB"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--model", default="openai/whisper-base")
+    parser.add_argument("--only", nargs="+", metavar="NAME")
+    parser.add_argument("--alone", action="store_true", help="leave out the pipeline")
+    parser.add_argument("--memory", nargs="+", type=float, metavar="MINUTES")
+    arguments = parser.parse_args()
+    interviews = sorted((prepare() / "interviews").glob("*.mp3"))
+    recordings = [path for path in interviews if not arguments.only or path.stem in arguments.only]
+    # The model may have to be downloaded and converted, and the first diarization compiles the networks.
+    del os.environ["WHOWHEN_OFFLINE"]
+    model = whisper_models.obtain(arguments.model)
+    cost_of([*WHOWHEN, "diarize", "--example", "--threads", 1])
+    with tempfile.TemporaryDirectory() as folder:
+        if arguments.memory:
+            memory(recordings[0], arguments.memory, model, Path(folder))
+        else:
+            compare(recordings, model, Path(folder), arguments.alone)
 
 
 if __name__ == "__main__":
-    prepare()
-    # Piper's voices may have to be downloaded.
-    del os.environ["WHOWHEN_OFFLINE"]
-    speed(*accuracy())
+    main()

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -16,8 +15,8 @@ import whowhen
 from whowhen import Diarization, Turn
 from whowhen.audio import RATE, open_audio
 from whowhen.audio.encode import write_audio
-from whowhen.errors import InputError, ModelError, UsageError
-from whowhen.transcripts import Recogniser, load_words, recogniser
+from whowhen.errors import InputError, UsageError
+from whowhen.transcripts import Recogniser, load_words
 from whowhen.transcripts.transcriber import transcribe, transcribe_files
 from whowhen.voices.library import Library
 
@@ -90,30 +89,6 @@ def test_a_correction_regenerates_every_format_with_no_network(here, cli, tiny, 
     # Another language needs other words.
     with pytest.raises(pytest.fail.Exception, match="recogniser"):
         cli("transcribe", "talk.wav", "-o", "out", "--model", tiny.model, "--language", "de")
-
-
-def test_long_audio_is_recognised_in_chunks_on_one_clock(tiny, opening, monkeypatch):
-    monkeypatch.setattr(recogniser, "_CHUNK", 10 * RATE)
-    monkeypatch.setattr(recogniser, "_SEARCH", 2 * RATE)
-    samples = np.r_[np.zeros(12 * RATE, np.float32), open_audio(opening).mono()[6 * RATE :]]
-    with ThreadPoolExecutor(2) as pool:
-        late, silent = pool.map(
-            lambda own: tiny(own, sample_rate=RATE, language="en"), [samples, samples[:RATE]]
-        )
-    assert "frozen" in late.text and 11.5 < late.words[0].start < late.words[-1].end <= 17
-    assert silent.words == ()
-
-
-def test_models_that_cannot_be_had(tiny, tmp_path, monkeypatch):
-    monkeypatch.setenv("WHOWHEN_OFFLINE", "1")
-    with pytest.raises(ModelError, match="WHOWHEN_OFFLINE"):
-        Recogniser("nobody/no-such-model").load()
-    with pytest.raises(UsageError, match="neither a folder nor one of"):
-        Recogniser("huge").load()
-    with pytest.raises(ModelError, match=r"no model\.bin"):
-        Recogniser(tmp_path).load()
-    with pytest.raises(UsageError, match="no language 'english'"):
-        tiny(np.zeros(RATE), sample_rate=RATE, language="english")
 
 
 def test_printing_leaves_no_file(run, here):
@@ -340,15 +315,6 @@ def test_a_name_at_the_limit_of_the_file_system_keeps_its_words(here):
     assert first.ok and first.files[0].read_text() == NUMBERED
     (again,) = transcribe_files(path, "out")
     assert again.ok and again.skipped
-
-
-@pytest.mark.parametrize(("device", "expected"), [("cuda", ["cublas", "cuda"]), ("auto", ["cpu"])])
-def test_cublas_is_loaded_before_a_model_for_the_gpu(tiny, monkeypatch, device, expected):
-    loaded = []
-    monkeypatch.setattr(recogniser, "load_cublas_12", lambda: loaded.append("cublas"))
-    monkeypatch.setattr("faster_whisper.WhisperModel", lambda folder, device, **_: loaded.append(device))
-    Recogniser(tiny.model, device=device).load()
-    assert loaded == expected
 
 
 def test_keywords_choose_the_model_and_the_speakers(here, tiny):

@@ -128,9 +128,8 @@ class MediaAudio(Audio):
         try:
             with self._opener() as file:
                 yield file
-        except av.FFmpegError as error:
-            cause = f"is not audio that can be decoded, or is cut short ({error.strerror})"
-            raise InputError(f"{self.origin}: {cause}") from None
+        except av.FFmpegError:
+            raise InputError(f"{self.origin}: is not audio that can be decoded, or is cut short") from None
         except OSError as error:
             raise InputError(f"{self.origin}: {error.strerror or error}") from None
 

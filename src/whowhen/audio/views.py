@@ -86,14 +86,24 @@ class Selection(View):
         return False
 
 
+class Mix(View):
+    """A recording's channels as one."""
+
+    def __init__(self, source: Audio) -> None:
+        super().__init__(source, 1)
+
+    def _pieces(self) -> Iterator[np.ndarray]:
+        return (block[None] for block in self.source.mono_blocks())
+
+
 class Excerpts(View):
     """Some stretches of a recording, one after another, with a pause after each."""
 
-    def __init__(self, source: Audio, spans: np.ndarray) -> None:
-        """`spans` is (n, 2) sample indices, sorted and disjoint."""
+    def __init__(self, source: Audio, spans: np.ndarray, pause: int = _PAUSE) -> None:
+        """`spans` is (n, 2) sample indices, sorted and disjoint, and `pause` is in samples."""
         super().__init__(source, source.channels)
-        self._spans = spans
-        ends = np.cumsum(np.diff(spans)[:, 0] + _PAUSE)
+        self._spans, self._pause = spans, pause
+        ends = np.cumsum(np.diff(spans)[:, 0] + pause)
         self.starts = np.append(0, ends[:-1])
         """The sample at which each stretch begins here."""
         self.expected_duration = float(ends[-1]) / RATE
@@ -107,7 +117,7 @@ class Excerpts(View):
                 fade = np.minimum(np.minimum(times - start, end - times) / _FADE, 1).astype(np.float32)
                 yield fade * block[:, times[0] - first :][:, : len(times)]
                 if end <= last:
-                    yield np.zeros((self.channels, _PAUSE), np.float32)
+                    yield np.zeros((self.channels, self._pause), np.float32)
 
 
 def with_margins(blocks: Iterable[np.ndarray], margin: int) -> Iterator[np.ndarray]:

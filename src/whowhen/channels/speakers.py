@@ -20,7 +20,7 @@ from whowhen.algorithms.leakage import (
     without_leakage,
 )
 from whowhen.algorithms.spectra import FRAME, HOP
-from whowhen.audio import RATE
+from whowhen.audio import RATE, Audio
 from whowhen.audio.views import Excerpts, Selection, View, with_margins
 from whowhen.engines import Engine, Progress
 from whowhen.intervals import covered, union
@@ -70,22 +70,31 @@ class WithoutEchoes(View):
             yield samples[:, margin:-margin]
 
 
-class ChannelSpeech(View):
-    """The stretches in which one channel has sound of its own, joined, and cleared of the others' leakage."""
+class WithoutLeakage(View):
+    """One channel, cleared of what leaks into it from the others."""
+
+    def __init__(self, audio: Audio, channel: int, gains: np.ndarray) -> None:
+        super().__init__(audio, 1)
+        self._channel, self._gains = channel, gains
+
+    def _pieces(self) -> Iterator[np.ndarray]:
+        for samples in with_margins(self.source.blocks(), FRAME):
+            yield without_leakage(samples, self._gains, self._channel)[None, FRAME:-FRAME]
+
+
+class ChannelSpeech(WithoutLeakage):
+    """The stretches in which one channel has sound of its own, joined."""
 
     def __init__(
         self, audio: Selection | WithoutEchoes, channel: int, spans: np.ndarray, gains: np.ndarray
     ) -> None:
         excerpts = Excerpts(audio, spans)
-        super().__init__(excerpts, 1)
-        self._channel, self._gains = channel, gains
+        super().__init__(excerpts, channel, gains)
         self.number = int(audio.numbers[channel])
         self.spans, self.starts = spans / RATE, excerpts.starts / RATE
         """In seconds: where the stretches lie in the recording, and where each begins here."""
-
-    def _pieces(self) -> Iterator[np.ndarray]:
-        for samples in with_margins(self.source.blocks(), FRAME):
-            yield without_leakage(samples, self._gains, self._channel)[None, FRAME:-FRAME]
+        self.whole = WithoutLeakage(audio, channel, gains)
+        """The whole channel, on the recording's clock."""
 
 
 def channel_speech(audio: Selection | WithoutEchoes, levels: np.ndarray, workers: int) -> list[ChannelSpeech]:

@@ -92,6 +92,8 @@ async def transcriptions(
         decoded: list[Any] = []
         words = service.recogniser(
             audio,
+            turns=result,
+            options=diarizer.options,
             language=codes[0] if len(codes) == 1 else None,
             languages=codes,
             prompt=form.spelling_hints(),
