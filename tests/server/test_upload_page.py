@@ -122,7 +122,7 @@ def test_failures_are_told_in_sentences_and_the_next_file_goes_on(page, diarizer
     expect(page.locator("#jobs .name").first).to_have_text("<img src=x>.wav")
     expect(page.locator("#jobs .failed")).to_have_text(
         [
-            re.compile("^This file is not audio that can be decoded, or is cut short"),
+            "This file is not audio that can be decoded, or is cut short.",
             "This file is empty.",
             "This file is larger than the limit of 0.2 MB.",
             "The server cannot be reached. Check that it is running.",
