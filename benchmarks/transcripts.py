@@ -20,6 +20,7 @@ from measuring import WHOWHEN, Cost, cost_of, prepare
 import whowhen
 from whowhen.audio import RATE, open_audio
 from whowhen.audio.encode import write_audio
+from whowhen.evaluation.words import WordTally
 from whowhen.intervals import union
 from whowhen.transcripts import SpokenWord, load_words, whisper_models
 from whowhen.transcripts.attribution import seconds_within
@@ -38,17 +39,16 @@ Path(folder, "pipeline").write_text(json.dumps(texts))
 
 def transcribe(recordings: list[Path], model: Path, folder: Path) -> Cost:
     flags = ["--model", model, "--language", "en", "--threads", 1, "--format", "json", "-o", folder]
-    return cost_of([*WHOWHEN, "transcribe", *recordings, *flags])
+    # Without --redo, the reference that lies beside a recording would give the turns.
+    return cost_of([*WHOWHEN, "transcribe", *recordings, "--redo", *flags])
 
 
-def errors(recordings: list[Path], transcripts: list[whowhen.Transcript]) -> tuple[str, str]:
-    """The pooled WER and WDER."""
+def errors(recordings: list[Path], transcripts: list[whowhen.Transcript]) -> WordTally:
     first, *others = (
         whowhen.score_words(path.with_suffix(".words.tsv"), transcript).total
         for path, transcript in zip(recordings, transcripts, strict=True)
     )
-    total = sum(others, first)
-    return f"WER {total.wer:.2f}%", f"WDER {total.wder:.2f}%"
+    return sum(others, first)
 
 
 def lost_speech(transcript: whowhen.Transcript, result: whowhen.Diarization) -> np.ndarray:
@@ -72,7 +72,8 @@ def compare(recordings: list[Path], model: Path, folder: Path, alone: bool) -> N
     transcripts = [load_words(folder / f"{path.stem}.transcript.json") for path in recordings]
     results = [whowhen.read(folder / f"{path.stem}.json") for path in recordings]
     speech, *lost = sum(map(lost_speech, transcripts, results))
-    print("whowhen", *errors(recordings, transcripts), _cost(ours), sep=", ")
+    total = errors(recordings, transcripts)
+    print(f"whowhen: WER {total.wer:.2f}%, WDER {total.wder:.2f}%, {_cost(ours)}")
     shares = ("in turns with no word or mark", "in turns with none of their speaker's", "marked")
     print(
         "speech", *(f"{part / speech:.2%} {name}" for part, name in zip(lost, shares, strict=True)), sep=", "
@@ -85,7 +86,7 @@ def compare(recordings: list[Path], model: Path, folder: Path, alone: bool) -> N
         whowhen.Transcript(tuple(SpokenWord(0, 0, word) for word in text.split()), name)
         for name, text in texts.items()
     ]
-    print("pipeline", errors(recordings, transcripts)[0], _cost(theirs), sep=", ")
+    print(f"pipeline: WER {errors(recordings, transcripts).wer:.2f}%, {_cost(theirs)}")
     print(f"whowhen takes {ours.cpu_seconds / theirs.cpu_seconds:.2f} times the pipeline's CPU")
 
 

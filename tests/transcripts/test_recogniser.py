@@ -17,7 +17,7 @@ from whowhen.errors import ModelError, UsageError
 from whowhen.transcripts import Recogniser, SpokenWord, Word, attribute, whisper, whisper_models
 from whowhen.transcripts.gaps import credible, gaps, marks
 from whowhen.transcripts.phrases import INAUDIBLE
-from whowhen.transcripts.tidying import in_reading_order, without_hesitations
+from whowhen.transcripts.tidying import in_reading_order, without_false_capitals, without_hesitations
 from whowhen.transcripts.transcript import joined
 from whowhen.transcripts.windows import PackedSpeech, Packing
 
@@ -110,11 +110,23 @@ def test_a_second_try_adds_no_guess_and_no_word_twice():
         ("Um, so have you, uh, had it?", "So have you had it?"),
         ("It hurts, um. Uh, no.", "It hurts. No."),
         ("Uh-huh. An umbrella.", "Uh-huh. An umbrella."),
+        ("Well, um, are you?", "Well, are you?"),
         ("Um, um,", "Um,"),
     ],
 )
 def test_hesitations_go_unless_they_are_a_whole_turn(heard, written):
     assert joined(without_hesitations(said(heard), turns_of((0, 9, "A")))) == written
+
+
+def test_a_hesitation_does_not_open_the_next_speakers_sentence():
+    turns = turns_of((0, 0.45, "A"), (0.5, 0.95, "A"), (1, 2, "B"))
+    assert joined(without_hesitations(said("Any? Um, no."), turns)) == "Any? Um. No."
+
+
+def test_a_window_that_begins_in_mid_sentence_keeps_only_a_names_capital():
+    words = said("we met the The man and Ana")
+    words = [word._replace(before="\n") if word.text.istitle() else word for word in words]
+    assert joined(without_false_capitals(words)) == "we met the the man and Ana"
 
 
 def test_an_interjection_follows_the_sentence_that_it_interrupts():

@@ -54,8 +54,8 @@ def credible(
         for edge in (0, -1):
             if words:
                 start, end = words[edge].start - _SAME_WORD, words[edge].end + _SAME_WORD
-                beside = compress(old, (old_times[:, 1] > start) & (old_times[:, 0] < end))
-                if any(tokens(word.text) == tokens(words[edge].text) for word in beside):
+                beside = np.flatnonzero((old_times[:, 1] > start) & (old_times[:, 0] < end))
+                if any(tokens(old[row].text) == tokens(words[edge].text) for row in beside):
                     del words[edge]
         kept += words
     return kept

@@ -24,7 +24,7 @@ from whowhen.transcripts import whisper_models
 from whowhen.transcripts.attribution import attribute
 from whowhen.transcripts.gaps import credible, gaps, marks
 from whowhen.transcripts.phrases import INAUDIBLE, Phrase, TimedText, spoken_words
-from whowhen.transcripts.tidying import in_reading_order, without_hesitations
+from whowhen.transcripts.tidying import in_reading_order, without_false_capitals, without_hesitations
 from whowhen.transcripts.transcript import Segment, SpokenWord, Transcript
 from whowhen.transcripts.whisper import Decoded, Request, Scores, Whisper
 from whowhen.transcripts.windows import PackedSpeech, Packing, Window
@@ -186,6 +186,7 @@ class _Recognition:
             ]
             if self.request.translate or self.request.language == "en":
                 words = without_hesitations(words, turns)
+            words = without_false_capitals(words)
             if len(sources) > 1:
                 words = list(attribute(Transcript(tuple(words)), turns).words)
             streams += [words, lost]

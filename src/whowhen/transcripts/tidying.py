@@ -9,7 +9,12 @@ import numpy as np
 from whowhen.transcripts.transcript import SEGMENT_BREAK, SpokenWord
 from whowhen.turns import Diarization
 
-_HESITATION = re.compile(r"[Uu](h+m*|m+)[,.?!…]*")
+_MARKS = ",.?!…"
+_HESITATION = re.compile(f"[Uu](h+m*|m+)[{_MARKS}]*")
+_ENDS_NO_CLAUSE = re.compile(
+    "an?|the|any|some|my|your|his|her|our|their|and|but|or|if|because|that|to|of|in|on|at|for|with|from|about"
+    "|i|you|he|she|we|they|is|are|was|were|be|been|have|has|had|do|does|did|just|very|[a-z]+'[a-z]+"
+)
 # Seconds. At a longer pause, what somebody else said meanwhile may come between a sentence's words.
 _BREATH = 1.0
 
@@ -20,27 +25,48 @@ def is_hesitation(word: SpokenWord) -> bool:
 
 def without_hesitations(words: Sequence[SpokenWord], turns: Diarization) -> list[SpokenWord]:
     """English words without "um" and "uh". One stays if it is all that was said in its turn."""
-    found = list(map(is_hesitation, words))
-    times = np.array([word[:2] for word in words]).reshape(-1, 2).mean(axis=1)
-    places = np.sort([turn.start for turn in turns]).searchsorted(times).tolist()
-    with_words = {place for place, hesitation in zip(places, found, strict=True) if not hesitation}
+    middles = np.array([word[:2] for word in words]).reshape(-1, 2).mean(axis=1)
+    numbers = np.searchsorted([turn.start for turn in turns.turns[1:]], middles).tolist()
+    spoken_in = [turns.turns[number] for number in numbers]
+    with_words = {turn for turn, word in zip(spoken_in, words, strict=True) if not is_hesitation(word)}
     kept: list[SpokenWord] = []
-    dropped = None
-    for word, place, hesitation in zip(words, places, found, strict=True):
-        if hesitation and place in with_words:
-            dropped = dropped or word
-            # The commas round it go too, and the end of a sentence moves to the word before.
-            if kept and word.text[0].islower() and not kept[-1].ends_sentence and not is_hesitation(kept[-1]):
-                kept[-1] = kept[-1]._replace(text=kept[-1].text.rstrip(",") + word.text.strip("uhm,"))
-            continue
-        if dropped:
-            opens = kept[-1].ends_sentence if kept else dropped.text[0].isupper()
-            text = word.text[0].upper() + word.text[1:] if opens else word.text
-            before = SEGMENT_BREAK if SEGMENT_BREAK in (dropped.before, word.before) else " "
-            word, dropped = word._replace(text=text, before=before), None
-        with_words.add(place)
-        kept.append(word)
+    for index, (word, turn) in enumerate(zip(words, spoken_in, strict=True)):
+        opens = not kept or kept[-1].ends_sentence
+        if not is_hesitation(word):
+            if opens and index and is_hesitation(words[index - 1]):
+                word = word._replace(text=word.text[0].upper() + word.text[1:])
+            kept.append(word)
+        elif turn not in with_words:
+            with_words.add(turn)
+            sound = word.text.rstrip(_MARKS).lower()
+            goes_on = any(later.speaker == turn.speaker for later in spoken_in[index + 1 : index + 2])
+            kept.append(
+                word._replace(text=(sound.capitalize() if opens else sound) + ("," if goes_on else "."))
+            )
+        elif not opens and not is_hesitation(kept[-1]):
+            kept[-1] = kept[-1]._replace(text=_before_hesitation(kept[-1].text, word))
     return kept
+
+
+def _before_hesitation(text: str, hesitation: SpokenWord) -> str:
+    """The word before takes over a sentence's end, and loses a comma that only the hesitation brought."""
+    bare = text.rstrip(",")
+    if hesitation.ends_sentence:
+        return bare + hesitation.text.lstrip("Uuhm,")
+    return bare if _ENDS_NO_CLAUSE.fullmatch(bare.lower()) else text
+
+
+def without_false_capitals(words: Sequence[SpokenWord]) -> list[SpokenWord]:
+    """Whisper begins even half a sentence with a capital. A word that is small elsewhere is no name."""
+    small = {word.text.rstrip(_MARKS) for word in words if word.text.islower()}
+    mended = list(words[:1])
+    for last, word in pairwise(words):
+        begins_window = word.before == SEGMENT_BREAK or is_hesitation(last)
+        unfinished = not last.ends_sentence and (is_hesitation(last) or word.start - last.end <= _BREATH)
+        if begins_window and unfinished and word.text.rstrip(_MARKS).lower() in small:
+            word = word._replace(text=word.text.lower())
+        mended.append(word)
+    return mended
 
 
 def sentences(words: Iterable[SpokenWord]) -> Iterator[list[SpokenWord]]:

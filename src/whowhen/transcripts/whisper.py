@@ -199,7 +199,9 @@ def _whole_words(pieces: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Join what faster-whisper parts at punctuation, as in "uh-huh" and "9.30"."""
     words: list[dict[str, Any]] = []
     for piece in pieces:
-        if not (text := piece["word"]).strip():
+        # A window with more tokens than the decoder has room for may end within a character.
+        text = piece["word"] = piece["word"].replace("\ufffd", "")
+        if not text.strip():
             continue
         if words and not (text[0].isspace() or any(map(is_unspaced, words[-1]["word"] + text))):
             words[-1] |= {"word": words[-1]["word"] + text, "end": piece["end"]}
