@@ -47,8 +47,9 @@ class _Attempt(NamedTuple):
 _ATTEMPTS = (
     _Attempt(0.0, Packing(window=30, margin=0.2, silence=0.0), beam=2, progress=0.9),
     _Attempt(0.25, Packing(window=20, margin=0.1, silence=0.4), beam=2, progress=0.96),
-    _Attempt(1.0, Packing(window=8, margin=0.1, silence=0.6), beam=5, progress=0.99),
+    _Attempt(1.5, Packing(window=8, margin=0.1, silence=0.6), beam=5, progress=0.99),
 )
+_BATCH = 8
 # Seconds. A translation's words are in another order, so their times say only roughly what was heard.
 _TRANSLATION_SLACK = 2.0
 _NOT_DECODED = Scores(temperature=0.0, avg_logprob=-10.0, no_speech_prob=1.0)
@@ -202,7 +203,7 @@ class _Recognition:
                 wanted.append((channel, PackedSpeech(channel.audio, speech, missing, attempt.packing)))
         per_second = (attempt.progress - self._done) / max(sum(packed.seconds for _, packed in wanted), 1)
         windows = ((channel, packed, window) for channel, packed in wanted for window in packed.windows())
-        while batch := list(islice(windows, self._whisper.batch)):
+        while batch := list(islice(windows, _BATCH)):
             decoded = self._decode([window for *_, window in batch], attempt.beam, per_second)
             for (channel, packed, window), heard in zip(batch, decoded, strict=True):
                 placed = packed.on_the_clock(heard.words, window)

@@ -16,9 +16,10 @@ from whowhen.options import Options
 from whowhen.transcripts.phrases import is_unspaced
 from whowhen.transcripts.transcript import Segment, Word
 
-# The encoder's attention scores take 70 to 180 MB a layer. Fetching those from the system each time costs
-# nearly as much as computing them, so CTranslate2 is told to keep that much freed memory.
-_KEPT_MEGABYTES = "384"
+# The encoder's attention scores take 70 to 180 MB a layer, and the decoder's keys as much again. Fetching
+# those from the system each time can cost nearly as much as computing them, so CTranslate2 is told to keep
+# the memory that it frees.
+_KEPT_MEGABYTES = "768"
 # The samples of a spectrogram's frame, and the frames that the alignment's median filter needs.
 _FRAME, _LEAST_FRAMES = RATE // 100, 20
 # Seconds. A word lasts no longer than this much for each byte of its text, and the slack.
@@ -70,8 +71,6 @@ class Whisper:
 
         # A GPU is taken only when named: without its libraries, CTranslate2 ends the whole process.
         self._name, self._on_gpu = name, options.device == "cuda"
-        self.batch = 8 if self._on_gpu else 4
-        """The windows to decode at once. On a CPU, more cost memory and save no time."""
         if self._on_gpu:
             load_cublas_12()
         try:
