@@ -55,7 +55,7 @@ def credible(
             if words:
                 start, end = words[edge].start - _SAME_WORD, words[edge].end + _SAME_WORD
                 beside = np.flatnonzero((old_times[:, 1] > start) & (old_times[:, 0] < end))
-                if any(tokens(old[row].text) == tokens(words[edge].text) for row in beside):
+                if any(tokens(old[row].text) == tokens(words[edge].text) for row in beside.tolist()):
                     del words[edge]
         kept += words
     return kept
