@@ -80,6 +80,13 @@ def test_packed_words_go_back_into_their_turns():
     assert words[0].start == pytest.approx(20.1)
 
 
+def test_a_number_that_is_read_out_with_pauses_leaves_no_gap():
+    turns = turns_of((5, 6, "A"), (7, 8, "A"), (9, 10, "A"))
+    speech = packed(silence(12), turns)
+    (number,) = speech.on_the_clock([Word(0.3, 3.9, " 7151390787.")], next(speech.windows()))
+    assert number[:2] == pytest.approx((5.1, 9.9)) and not gaps([SpokenWord(*number)], turns, 0.25)
+
+
 def test_a_loop_is_cut_to_one_round_and_a_repeated_word_stays():
     assert whisper.without_loops([1, 2, *[7, 8] * 40, 3]) == [1, 2, 7, 8, 3]
     assert whisper.without_loops(insisting := [1, *[7, 8] * 5, 3]) == insisting
@@ -132,6 +139,9 @@ def test_a_window_that_begins_in_mid_sentence_keeps_only_a_names_capital():
 def test_an_interjection_follows_the_sentence_that_it_interrupts():
     sentences = in_reading_order([said("We went home. Then we ate.", 0, "A"), said("Really?", 0.6, "B")])
     assert list(map(joined, sentences)) == ["We went home.", "Really?", "Then we ate."]
+    answers = [*said("Savings,", 0, "A"), *said("checking.", 6, "A")]
+    sentences = in_reading_order([answers, said("And where to?", 2, "B")])
+    assert list(map(joined, sentences)) == ["Savings,", "And where to?", "Checking."]
 
 
 @pytest.fixture(scope="module")

@@ -52,7 +52,6 @@ _ATTEMPTS = (
 _BATCH = 8
 # Seconds. A translation's words are in another order, so their times say only roughly what was heard.
 _TRANSLATION_SLACK = 2.0
-_NOT_DECODED = Scores(temperature=0.0, avg_logprob=-10.0, no_speech_prob=1.0)
 
 
 class Recogniser:
@@ -234,7 +233,8 @@ class _Recognition:
         return self._whisper.decode(encoded, lengths, self.request, beam)
 
     def as_segment(self, number: int, sentence: Segment) -> Any:
-        scores = self._scores.get(sentence.words[0].start, _NOT_DECODED)
+        of_a_mark = Scores(self.request.temperature, avg_logprob=-10.0, no_speech_prob=1.0)
+        scores = self._scores.get(sentence.words[0].start, of_a_mark)
         return self._whisper.as_segment(number, sentence, scores)
 
 

@@ -17,6 +17,8 @@ _ENDS_NO_CLAUSE = re.compile(
 )
 # Seconds. At a longer pause, what somebody else said meanwhile may come between a sentence's words.
 _BREATH = 1.0
+# Seconds. Whoever is silent for longer while another talks then begins anew.
+_NEW_UTTERANCE = 3.0
 
 
 def is_hesitation(word: SpokenWord) -> bool:
@@ -34,7 +36,7 @@ def without_hesitations(words: Sequence[SpokenWord], turns: Diarization) -> list
         opens = not kept or kept[-1].ends_sentence
         if not is_hesitation(word):
             if opens and index and is_hesitation(words[index - 1]):
-                word = word._replace(text=word.text[0].upper() + word.text[1:])
+                word = word._replace(text=_capitalised(word.text))
             kept.append(word)
         elif turn not in with_words:
             with_words.add(turn)
@@ -86,7 +88,17 @@ def sentences(words: Iterable[SpokenWord]) -> Iterator[list[SpokenWord]]:
 def in_reading_order(channels: Iterable[Sequence[SpokenWord]]) -> list[list[SpokenWord]]:
     """The sentences of all channels by their starts, so that an interjection follows what it interrupts."""
     ordered = sorted((one for words in channels for one in sentences(words)), key=lambda one: one[0].start)
+    ends: dict[str | None, float] = {}
     for last, sentence in pairwise(ordered):
-        if sentence[0].speaker != last[-1].speaker:
-            sentence[0] = sentence[0]._replace(before=SEGMENT_BREAK)
+        first, ends[last[-1].speaker] = sentence[0], last[-1].end
+        if first.speaker != last[-1].speaker:
+            # Whisper heard one side's answers in a row, and may have made one sentence of them.
+            silent = first.start - ends.get(first.speaker, first.start)
+            if first.speaker is not None and silent > _NEW_UTTERANCE:
+                first = first._replace(text=_capitalised(first.text))
+            sentence[0] = first._replace(before=SEGMENT_BREAK)
     return ordered
+
+
+def _capitalised(text: str) -> str:
+    return text[0].upper() + text[1:] if text.islower() else text

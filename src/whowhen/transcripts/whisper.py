@@ -22,8 +22,8 @@ from whowhen.transcripts.transcript import Segment, Word
 _KEPT_MEGABYTES = "768"
 # The samples of a spectrogram's frame, and the frames that the alignment's median filter needs.
 _FRAME, _LEAST_FRAMES = RATE // 100, 20
-# Seconds. A word lasts no longer than this much for each byte of its text, and the slack.
-_SLOWEST_BYTE, _SLACK = 0.07, 0.25
+# Seconds. A word lasts no longer than this much for each byte of its text and each digit, and the slack.
+_SLOWEST_BYTE, _SLOWEST_DIGIT, _SLACK = 0.07, 0.8, 0.25
 # Seconds by which the alignment's times are usually early.
 _EARLY_START, _EARLY_END = 0.1, 0.02
 # Whisper goes on in its prompt's style. Left alone, it edits out false starts and short replies, and at times
@@ -212,6 +212,7 @@ def _whole_words(pieces: list[dict[str, Any]]) -> list[dict[str, Any]]:
 def _without_pause(word: Word) -> Word:
     """The alignment leaves no gaps: a pause, or speech that was skipped, becomes part of the next word."""
     longest = _SLACK + _SLOWEST_BYTE * len(word.text.encode())
+    longest += _SLOWEST_DIGIT * sum(map(str.isdigit, word.text))
     start = max(word.start + min(_EARLY_START, (word.end - word.start) / 3), word.end - longest)
     return Word(start, word.end + _EARLY_END, word.text)
 

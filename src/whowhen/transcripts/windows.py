@@ -71,10 +71,7 @@ class PackedSpeech:
 
     def on_the_clock(self, words: Sequence[Word], window: Window) -> list[Word]:
         """A window's words with their times in the recording."""
-        placed = [
-            Word(*self._unpacked(window.start + start, window.start + end), text)
-            for start, end, text in words
-        ]
+        placed = [self._unpacked(Word(window.start + a, window.start + b, text)) for a, b, text in words]
         for index, (word, following) in enumerate(pairwise(placed)):
             # A sentence's first word tends to be aligned with any sound that comes before it.
             opens = index == 0 or SpokenWord(*placed[index - 1]).ends_sentence
@@ -84,18 +81,22 @@ class PackedSpeech:
                 )
         return placed
 
-    def _unpacked(self, start: float, end: float) -> tuple[float, float]:
-        """The recording's times for a packed word: inside the stretch of speech that holds most of it."""
+    def _unpacked(self, word: Word) -> Word:
+        """A packed word on the recording's clock: inside the stretch of speech that holds most of it."""
         starts, ends = self._packed_speech.T
-        first = max(ends.searchsorted(start) - 1, 0)
-        nearby = self._packed_speech[first : starts.searchsorted(end) + 1]
-        index = first + (np.minimum(nearby[:, 1], end) - np.maximum(nearby[:, 0], start)).argmax()
-        (opens, closes), shift = self.speech[index], self.speech[index, 0] - starts[index]
+        reach = ends.searchsorted(word.start) - 1, starts.searchsorted(word.end) + 1
+        nearby = np.arange(*np.clip(reach, 0, len(starts)))
+        overlaps = np.minimum(ends[nearby], word.end) - np.maximum(starts[nearby], word.start)
+        holding = nearby == nearby[overlaps.argmax()]
+        # A number that is read out digit by digit is one word, whatever the pauses.
+        if sum(map(str.isdigit, word.text)) > 1:
+            holding |= overlaps > (ends[nearby] - starts[nearby]) / 3
+        first, last = nearby[holding][[0, -1]]
+        opens, closes = self.speech[first, 0], self.speech[last, 1]
         shortest = min(_SHORTEST_WORD, closes - opens)
-        start, end = np.clip(
-            [start + shift, end + shift], [opens, opens + shortest], [closes - shortest, closes]
-        )
-        return float(start), float(end)
+        start = np.clip(word.start - starts[first] + opens, opens, closes - shortest)
+        end = np.clip(word.end - ends[last] + closes, opens + shortest, closes)
+        return Word(float(start), float(end), word.text)
 
     def _packed(self, times: np.ndarray) -> np.ndarray:
         index = np.maximum(self._stretches[:, 0].searchsorted(times + 1 / RATE) - 1, 0)
