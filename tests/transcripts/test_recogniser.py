@@ -128,6 +128,8 @@ def test_hesitations_go_unless_they_are_a_whole_turn(heard, written):
 def test_a_hesitation_does_not_open_the_next_speakers_sentence():
     turns = turns_of((0, 0.45, "A"), (0.5, 0.95, "A"), (1, 2, "B"))
     assert joined(without_hesitations(said("Any? Um, no."), turns)) == "Any? Um. No."
+    turns = turns_of((0, 0.45, "A"), (6, 7, "A"))
+    assert joined(without_hesitations([*said("Um,"), *said("no.", 6)], turns)) == "Um. No."
 
 
 def test_a_window_that_begins_in_mid_sentence_keeps_only_a_names_capital():

@@ -13,11 +13,11 @@ _MARKS = ",.?!…"
 _HESITATION = re.compile(f"[Uu](h+m*|m+)[{_MARKS}]*")
 _ENDS_NO_CLAUSE = re.compile(
     "an?|the|any|some|my|your|his|her|our|their|and|but|or|if|because|that|to|of|in|on|at|for|with|from|about"
-    "|i|you|he|she|we|they|is|are|was|were|be|been|have|has|had|do|does|did|just|very|[a-z]+'[a-z]+"
+    "|i|you|he|she|it|we|they|is|are|was|were|be|been|have|has|had|do|does|did|just|very|[a-z]+'[a-z]+"
 )
 # Seconds. At a longer pause, what somebody else said meanwhile may come between a sentence's words.
 _BREATH = 1.0
-# Seconds. Whoever is silent for longer while another talks then begins anew.
+# Seconds. Whoever is silent for longer then begins anew.
 _NEW_UTTERANCE = 3.0
 
 
@@ -41,7 +41,8 @@ def without_hesitations(words: Sequence[SpokenWord], turns: Diarization) -> list
         elif turn not in with_words:
             with_words.add(turn)
             sound = word.text.rstrip(_MARKS).lower()
-            goes_on = any(later.speaker == turn.speaker for later in spoken_in[index + 1 : index + 2])
+            goes_on = index + 1 < len(words) and spoken_in[index + 1].speaker == turn.speaker
+            goes_on = goes_on and words[index + 1].start - word.end <= _NEW_UTTERANCE
             kept.append(
                 word._replace(text=(sound.capitalize() if opens else sound) + ("," if goes_on else "."))
             )
