@@ -25,6 +25,7 @@ from whowhen.synthesis.voices import find_voices, read_clip
 CONDITIONS = ("clean", "telephone", "room", "music")
 EXCERPTS, MEETINGS, LINE_CHANGES, INTERRUPTIONS = 320, 30, 60, 78
 REAL_EXCERPTS, SHORT_READ, SHORT_PANELS, READ_LINE_CHANGES = 120, 200, 400, 160
+LATER_STARTS = (1.1, 2.9, 4.6, 6.2)
 # Somebody who says less than this would make the right count a matter of opinion.
 MIN_SPEAKER_SECONDS = 4
 # Words that were aligned with less confidence may have the wrong times.
@@ -160,6 +161,15 @@ def real_excerpts(data: Path) -> Iterator[Case]:
             yield case._replace(name=f"{seed:03d}_{case.name}_{condition}", samples=samples)
 
 
+def real_started_later(data: Path) -> Iterator[Case]:
+    """Each of `real` without its first seconds, so that the windows and the segments fall elsewhere."""
+    for case in folder_of("real")(data):
+        for start in LATER_STARTS:
+            part = _cut(case, start, len(case.samples) / RATE)
+            if part.reference.turns:
+                yield part._replace(name=f"{case.name}_{start}")
+
+
 def short_read_speech(data: Path) -> Iterator[Case]:
     """Under a minute of one to three readers, who share a line or a room, and often a language."""
     voices, read = find_voices(data / "voices" / "test"), cache(read_clip)
@@ -230,6 +240,7 @@ SETS = {
     "meetings": meetings,
     "interruptions": interruptions,
     "real": folder_of("real"),
+    "real, later": real_started_later,
     "real excerpts": real_excerpts,
     "short read": short_read_speech,
     "short panels": short_panels,

@@ -127,7 +127,8 @@ def sample_crops(crops: Iterator[Crop], calibration: Calibration, sampling: floa
     A rare voice is thus embedded whole. So is a short recording.
     """
     earlier, earlier_seconds, earlier_taken = np.zeros((0, 0), np.float32), np.zeros(0), np.zeros(0, bool)
-    while block := list(islice(crops, _BLOCK)):
+    # Crops arrive in the order in which they were packed into calls, which must not change the sample.
+    while block := sorted(islice(crops, _BLOCK), key=lambda crop: crop.segment):
         if (
             not len(earlier)
             and sum(fbank_seconds(crop.features) for crop in block) < params.SHORT_SPEECH_SECONDS

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 class Preset:
     """How much work is spent on each second of audio. Lengths are in seconds."""
 
-    window_step: float
+    window_steps: tuple[float, float]
+    """The usual step between windows, and the longest, which a step takes only to end in a pause."""
     max_segment: float
     crop: float
     """What is embedded of each segment, from its middle, where the voice model is costly."""
@@ -20,9 +21,9 @@ class Preset:
 
 
 PRESETS = {
-    "fast": Preset(window_step=9.7, max_segment=4.8, crop=1.2, sampling=0.8),
-    "balanced": Preset(window_step=8.5, max_segment=3.2, crop=2.0, sampling=1.3),
-    "accurate": Preset(window_step=2.0, max_segment=3.2, crop=3.2, sampling=math.inf),
+    "fast": Preset(window_steps=(9.7, 9.7), max_segment=4.8, crop=1.2, sampling=0.8),
+    "balanced": Preset(window_steps=(8.5, 9.7), max_segment=3.2, crop=2.0, sampling=1.3),
+    "accurate": Preset(window_steps=(2.0, 2.0), max_segment=3.2, crop=3.2, sampling=math.inf),
 }
 
 # ---- Segmentation ----

@@ -119,30 +119,56 @@ class WindowBatch(NamedTuple):
         return windows
 
 
-def window_batches(blocks: Iterable[np.ndarray], step: int, size: int) -> Iterator[WindowBatch]:
-    """Yield `size` windows at a time, `step` frames apart. The last ends with the audio, as padding hurts."""
+def window_batches(
+    blocks: Iterable[np.ndarray], step: int, size: int, longest_step: int = 0
+) -> Iterator[WindowBatch]:
+    """Yield `size` windows at a time. The last ends with the audio, as padding hurts.
+
+    Windows are `step` frames apart, or up to `longest_step` where that puts their seam in a pause.
+    """
     buffered: list[np.ndarray] = []
     first = length = 0
+    longest_step = max(step, longest_step)
+
+    def after(window_first: int) -> int:
+        return window_first + step_after(samples[(window_first - first) * HOP :], step, longest_step)
+
     for block in blocks:
         buffered.append(block)
         length += len(block)
         # Waiting until the next window is whole too leaves the last batch something to move back into.
-        while length >= size * step * HOP + WINDOW:
-            samples = np.concatenate(buffered)
-            firsts = list(range(first, first + size * step, step))
-            first += size * step
-            yield WindowBatch(firsts, samples[: (size - 1) * step * HOP + WINDOW], first)
-            buffered = [samples[size * step * HOP :]]
-            length = len(buffered[0])
+        while length >= size * longest_step * HOP + WINDOW:
+            firsts, samples = [first], np.concatenate(buffered)
+            while len(firsts) < size:
+                firsts.append(after(firsts[-1]))
+            next_first = after(firsts[-1])
+            yield WindowBatch(firsts, samples[: (firsts[-1] - first) * HOP + WINDOW], next_first)
+            buffered = [samples[(next_first - first) * HOP :]]
+            first, length = next_first, len(buffered[0])
     if not length:
         return
     last = first + max(-(-(length - WINDOW) // HOP), 0)
-    firsts, samples = [*range(first, last, step), last], np.concatenate(buffered)
+    firsts, samples = [first], np.concatenate(buffered)
+    while firsts[-1] < last:
+        firsts.append(min(after(firsts[-1]), last))
     # In halves, a short recording has two cores, and no batch outgrows the runtime's buffers.
     half = len(firsts) // 2 if len(firsts) >= size else 0
     if half:
-        yield WindowBatch(firsts[:half], samples[: (half - 1) * step * HOP + WINDOW], firsts[half])
+        yield WindowBatch(firsts[:half], samples[: (firsts[half - 1] - first) * HOP + WINDOW], firsts[half])
     yield WindowBatch(firsts[half:], samples[(firsts[half] - first) * HOP :], None)
+
+
+def step_after(samples: np.ndarray, step: int, longest_step: int) -> int:
+    """Return how many frames the next window begins after the one at the start of `samples`.
+
+    Windows overlap because the segmenter is unsure of a voice at its edge. In a pause, nothing is in doubt.
+    """
+    if longest_step == step:
+        return step
+    power, reach = _frame_power(samples), params.MIN_SEGMENT_FRAMES // 2
+    nearby = sliding_window_view(power[step - reach : longest_step + reach + 1], 2 * reach + 1).max(axis=1)
+    pauses = np.flatnonzero(nearby <= power.mean() * 10 ** (-params.SOFT_DB / 10))
+    return step + int(pauses.max(initial=0))
 
 
 # ---- From windows to frame scores ----
@@ -355,8 +381,8 @@ class SegmentCutter:
             with cores:
                 return batch, self._segmenter(batch.windows())
 
-        step = round(self._preset.window_step / FRAME_SECONDS)
-        batches = window_batches(blocks, step, self._segmenter.batch)
+        step, longest_step = (round(seconds / FRAME_SECONDS) for seconds in self._preset.window_steps)
+        batches = window_batches(blocks, step, self._segmenter.batch, longest_step)
         for batch, powersets in in_order(run_segmenter, batches, workers):
             self._add_windows(batch, powersets)
             if batch.next_first is None:
@@ -393,9 +419,6 @@ class SegmentCutter:
     def _length(self) -> int:
         return self._samples_first * HOP + len(self._samples)
 
-    def _audio(self, first: int, end: int, margin: int = 0) -> np.ndarray:
-        return frame_samples(self._samples, first - self._samples_first, end - self._samples_first, margin)
-
     def _add_windows(self, batch: WindowBatch, powersets: np.ndarray) -> None:
         self._open_scores = [old for old in self._open_scores if old.first + FRAMES > self._frames_cut]
         for first, powerset in zip(batch.firsts, powersets, strict=True):
@@ -430,7 +453,8 @@ class SegmentCutter:
             first_slot_leads[start:stop] = activity[:, speakers[0]] >= activity[:, speakers[-1]]
             self._segments.append(Segment(first, end, index, speakers))
             if end - first >= params.MIN_SEGMENT_FRAMES:
-                samples = self._audio(first, end, REACH).copy()
+                kept_from = self._samples_first
+                samples = frame_samples(self._samples, first - kept_from, end - kept_from, REACH).copy()
                 yield SegmentAudio(len(self._segments) - 1, samples, num_speakers == 1)
         self._probabilities.append(scores[:, [SPEECH, OVERLAP]].astype(np.float16))
         self._first_slot_leads.append(first_slot_leads)
