@@ -3,14 +3,16 @@
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
+from pytest import approx
 from recordings import voice
 
 from whowhen.algorithms.clustering import l2_normalise
 from whowhen.audio import RATE
 from whowhen.audio.resample import resampled
 from whowhen.engines.neural.embedding import Crop, fbank, narrowband, pack_calls, sample_crops
-from whowhen.engines.neural.segmentation import Window, average_windows, refine_vad
+from whowhen.engines.neural.segmentation import Window, average_windows, refine_vad, window_batches
 from whowhen.models.campplus import CamPlusPlus
+from whowhen.models.segmentation import FRAME_SECONDS
 
 
 def sampled(speakers, sampling=2.0):
@@ -45,6 +47,26 @@ def test_packing_loses_nothing_and_overfills_no_call(shares):
     packs = list(pack_calls(range(len(shares)), shares.__getitem__))
     assert sorted(index for pack in packs for index in pack) == list(range(len(shares)))
     assert all(sum(shares[index] for index in pack) <= 1 + 1e-9 for pack in packs)
+
+
+def test_the_order_in_which_crops_arrive_does_not_change_the_sample():
+    embeddings = l2_normalise(1 + 0.1 * np.random.default_rng(0).standard_normal((200, 32)))
+    crops = [Crop(n, True, np.zeros((200, 0)), embedding) for n, embedding in enumerate(embeddings)]
+    forward, backward = (
+        {crop.segment for crop in sample_crops(order, CamPlusPlus.calibration, 1.0)}
+        for order in (iter(crops), reversed(crops))
+    )
+    assert forward == backward and len(forward) < 20
+
+
+def test_a_step_is_longer_only_where_it_ends_in_a_pause():
+    samples = np.random.default_rng(0).standard_normal(100 * RATE).astype(np.float32)
+    samples[int(9.0 * RATE) : int(9.5 * RATE)] = 0
+    for block, size in ((len(samples), 4), (5000, 4), (RATE, 1), (RATE, 32)):
+        blocks = np.split(samples, range(block, len(samples), block))
+        firsts = [first for batch in window_batches(blocks, 500, size, 575) for first in batch.firsts]
+        assert 9.3 < firsts[1] * FRAME_SECONDS < 9.5
+        assert set(np.diff(firsts[1:-1])) == {500} and firsts[-1] * FRAME_SECONDS == approx(90, abs=0.02)
 
 
 def test_windows_are_averaged_by_their_weights():

@@ -1,20 +1,22 @@
 """`whowhen train voice`, on a few steps."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 import torch
 from onnx.reference import ReferenceEvaluator
-from recordings import clips, voice
+from recordings import clips, der, voice
+from scipy.stats import zscore
 
 import whowhen
 from whowhen.algorithms.filterbank import log_mel
 from whowhen.audio import RATE
 from whowhen.audio.encode import write_audio
 from whowhen.audio.resample import resampled
-from whowhen.errors import UsageError
+from whowhen.errors import ModelError, UsageError
 from whowhen.models import store
 from whowhen.models.calibration import Calibration
 from whowhen.models.counting import shipped_counting_model
@@ -27,7 +29,7 @@ from whowhen.training.data.augmentation import Acoustics
 from whowhen.training.data.sources import SpeechStore
 from whowhen.training.embedding.calibration import calibrate, equal_error_rate
 from whowhen.training.embedding.examples import SpeakerExamples, _pitch_shift
-from whowhen.training.embedding.networks import ARCHITECTURES, CompactNetwork, exported
+from whowhen.training.embedding.networks import ARCHITECTURES, CompactNetwork, exported, restored
 from whowhen.training.loop import Schedule, Task, fit
 
 # What `multiply_adds_in_a_second` counts in the compact of 0.2.0.
@@ -43,6 +45,12 @@ def voices(tmp_path_factory):
             write_audio(folder / f"{name} {rate}" / "clip.wav", resampled(voice(name, 7), RATE, rate))
     (folder / "john 12000" / "broken.wav").write_text("not audio")
     return folder
+
+
+@pytest.fixture(scope="module")
+def compact_examples():
+    features = np.concatenate([log_mel(voice(name, 5))[:480].reshape(-1, 96, 80) for name in clips()])
+    return features - features.mean(axis=(1, 2), keepdims=True)
 
 
 @pytest.mark.slow
@@ -69,6 +77,27 @@ def test_an_interrupted_run_resumes_and_its_model_diarizes(models, voices, two, 
     assert result.made_by.models["voice"].name == "mine.onnx"
     assert [len(vector) for vector in result.voices.values()] == [256, 256]
     assert cli("train", "voice", voices, "-o", model).returncode == 2
+
+
+def test_compact_is_restored_for_training_with_its_embeddings_unchanged(compact_examples):
+    network = restored(store.COMPACT, store.COMPACT.read_bytes(), compact_examples)
+    shipped = OnnxEmbeddingModel(store.COMPACT, choose_runtime()).embed(list(compact_examples))
+    # The last norm is measured anew, so both are compared in standard units.
+    assert np.mean(zscore(network.embed(compact_examples)) * zscore(shipped)) > 0.99
+
+
+def test_a_model_of_another_architecture_cannot_be_continued(compact_examples):
+    path = Path(__file__).parents[1] / "models" / "0.2.0" / "voice.onnx"
+    with pytest.raises(ModelError, match=r"voice\.onnx: is not a voice model of the architectures"):
+        restored(path, path.read_bytes(), compact_examples)
+
+
+@pytest.mark.slow
+def test_going_on_from_compact_keeps_what_it_knows(models, voices, two, tmp_path, monkeypatch):
+    monkeypatch.setattr(recipe, "_BATCH", 48)
+    whowhen.train_voice(voices, tmp_path / "more.onnx", start="compact", steps=3, threads=1)
+    result = whowhen.diarize(two, voice_model=tmp_path / "more.onnx", speakers=2)
+    assert der(whowhen.read(two.with_suffix(".rttm")), result) < 12
 
 
 @pytest.mark.slow
