@@ -21,6 +21,9 @@ _MEMBERS, _HIDDEN_UNITS = 3, 8
 _ITERATIONS = 250
 # The precision of the Gaussian prior on the weights, for a model from nothing and for one that is refitted.
 _NEW_PRIOR, _REFIT_PRIOR = 3.0, 30.0
+# The least linear weights of the two similarities. The hidden units level off far from the examples, so
+# without these, voices that are less alike than any in the examples could be taken for one.
+_LEAST_SLOPES = (2.0, 0.0)
 # A cluster with less of its speech in the reference is a noise or a filler, which may go to anybody.
 _LEAST_LABELLED_SHARE = 0.4
 
@@ -58,7 +61,6 @@ def fit_counting_model(
     """
     examples = [example for example in examples if example.slots.voice.seconds.any()]
     starts = [start] if start else [_first_guess(seed) for seed in range(_MEMBERS)]
-    # A prior on similarity keeps the odds falling for unlike voices, where the hidden units saturate.
     centre, prior = (
         (start, _REFIT_PRIOR) if start else (replace(starts[0], hidden=0 * starts[0].hidden), _NEW_PRIOR)
     )
@@ -88,7 +90,9 @@ def _first_guess(seed: int) -> CountingModel:
     hidden = np.random.default_rng(seed).normal(0, 0.2, (len(EVIDENCE), _HIDDEN_UNITS))
     labelling = np.zeros(LABEL_EVIDENCE)
     labelling[:3] = 2
-    return CountingModel(2 * np.eye(len(EVIDENCE))[0], hidden, np.zeros(_HIDDEN_UNITS), labelling)
+    return CountingModel(
+        _LEAST_SLOPES[0] * np.eye(len(EVIDENCE))[0], hidden, np.zeros(_HIDDEN_UNITS), labelling
+    )
 
 
 # ---- Merging ----
@@ -154,7 +158,7 @@ def _fit_merging(
         gradient = np.concatenate([slope @ evidence, hidden_slope.ravel(), slope @ units])
         return weights @ np.log(all_odds / right_odds), gradient
 
-    return unpacked(_minimise(loss, packed(model), packed(centre), prior))
+    return unpacked(_minimise(loss, packed(model), packed(centre), prior, _LEAST_SLOPES))
 
 
 # ---- Labelling ----
@@ -196,14 +200,24 @@ def _minimise(
     start: np.ndarray,
     centre: np.ndarray,
     prior: float,
+    least: Sequence[float] = (),
 ) -> np.ndarray:
-    """Minimise a loss, given with its gradient, under a Gaussian prior around `centre`."""
-    from scipy.optimize import minimize
+    """Minimise a loss, given with its gradient, under a Gaussian prior around `centre`.
+
+    `least` bounds the first values from below.
+    """
+    from scipy.optimize import Bounds, minimize
 
     def penalised(values: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = loss(values)
         return value + prior / 2 * np.square(values - centre).sum(), gradient + prior * (values - centre)
 
+    bounds = Bounds(np.r_[least, np.full(len(start) - len(least), -np.inf)], np.inf)
     return minimize(
-        penalised, start.astype(float), jac=True, method="L-BFGS-B", options={"maxiter": _ITERATIONS}
+        penalised,
+        start.astype(float),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=bounds,
+        options={"maxiter": _ITERATIONS},
     ).x
