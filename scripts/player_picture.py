@@ -34,11 +34,12 @@ def main() -> None:
     from browsing import chromium_path
 
     names = {"SPEAKER_00": "John", "SPEAKER_01": "Kristin", "SPEAKER_02": "Norman"}
-    page = player_page(TARGET, whowhen.diarize(TARGET).renamed(names), script_words())
+    page = player_page(TARGET, whowhen.diarize(TARGET, speakers=4).renamed(names), script_words())
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium_path())
         tab = browser.new_page(viewport={"width": 1290, "height": 680}, device_scale_factor=1.5)
-        tab.set_content(page)
+        tab.route("**/*", lambda route: route.fulfill(body=page, content_type="text/html"))
+        tab.goto("http://localhost/")
         tab.wait_for_selector("#play:enabled")
         tab.get_by_text("Saturday,").click()
         tab.mouse.move(0, 0)
