@@ -29,6 +29,7 @@ from whowhen.audio import RATE
 from whowhen.checksums import digest
 from whowhen.diarizer import Analysis
 from whowhen.engines import neural
+from whowhen.engines.neural import params
 from whowhen.engines.neural.fitting import Example, fit_counting_model
 from whowhen.files import write_atomically
 from whowhen.models.counting import CountingModel
@@ -68,13 +69,13 @@ class Analysed(NamedTuple):
 
 def cache_file(diarizer: Diarizer, set_name: str) -> Path:
     steps = Path(neural.__file__).parent
-    sources = [
-        Path(real_speech.__file__),
-        steps / "segmentation.py",
-        steps / "embedding.py",
-        steps / "params.py",
-    ]
-    key = digest(dict(diarizer.models), diarizer.options.costly(), [path.read_text() for path in sources])
+    sources = [Path(real_speech.__file__), steps / "segmentation.py", steps / "embedding.py"]
+    numbers = {
+        name: repr(value) for name, value in vars(params).items() if name.isupper() and "LIVE" not in name
+    }
+    key = digest(
+        dict(diarizer.models), diarizer.options.costly(), numbers, [path.read_text() for path in sources]
+    )
     return CACHE / "analyses" / f"{set_name} {key[:16]}.pickle"
 
 

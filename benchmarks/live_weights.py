@@ -38,7 +38,10 @@ Streams = list[tuple[Diarization, list[StepAnalysis]]]
 
 
 def recorded(diarizer: Diarizer, set_name: str, data: Path) -> Streams:
-    if not (path := cache_file(diarizer, f"live {set_name}")).exists():
+    cutting = params.LIVE_STEP_FRAMES, params.LIVE_LOOKAHEAD_FRAMES, params.LIVE_MAX_SEGMENT_FRAMES
+    if not (
+        path := cache_file(diarizer, f"live {set_name} {cutting} {params.LIVE_SMOOTHING_FRAMES}")
+    ).exists():
         streams = []
         for case in islice(real_speech.SETS[set_name](data), SETS[set_name]):
             analyser, steps = StreamAnalyser(diarizer.engine.inner), []

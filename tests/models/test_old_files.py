@@ -1,5 +1,6 @@
 """Files that whowhen 0.2.0 wrote from the example's voices, with its networks and i-vectors made smaller."""
 
+import hashlib
 import shutil
 from pathlib import Path
 
@@ -9,7 +10,9 @@ from recordings import der
 import whowhen
 from whowhen.errors import ModelError, UsageError
 from whowhen.evaluation.tuning.runner import Journal
+from whowhen.models import store
 from whowhen.options.config import read_config
+from whowhen.version import EARLIER_COMPACTS
 
 MODULAR = ("--engine", "modular", "--voice-model", "compact")
 
@@ -41,10 +44,17 @@ def test_a_journal_opens():
 
 def test_a_config_for_the_old_compact_runs_without_what_was_fitted_to_it(cli, two):
     done = cli("diarize", two, "--config", "compact.toml")
-    assert done.returncode == 0 and done.stderr.count("whowhen 0.2") == 1
+    assert done.returncode == 0 and done.stderr.count("an earlier compact") == 1
     assert "without its neural.threshold, neural.backend;" in done.stderr
     assert read_config(Path("compact.toml")).options == whowhen.Options(voice_model="compact", min_turn=0.1)
     assert whowhen.Diarizer("compact.toml", neural={"threshold": 0.5}).options.neural.threshold == 0.5
+
+
+@pytest.mark.parametrize("checksum", sorted(EARLIER_COMPACTS))
+def test_every_earlier_compact_is_known_and_todays_is_not_among_them(checksum):
+    Path("later.toml").write_text(f'[neural]\nthreshold = 0.9\n[tuned_for]\nvoice = "{checksum}"')
+    assert read_config(Path("later.toml")).options.neural.threshold is None
+    assert hashlib.sha256(store.COMPACT.read_bytes()).hexdigest() != checksum
 
 
 def test_a_config_that_names_a_copy_of_the_old_compact_keeps_its_values():
@@ -74,7 +84,7 @@ def test_any_other_mismatch_is_still_refused():
 def test_a_back_end_for_the_old_compact_is_left_out_with_one_warning(cli, two, flags, key, file, more):
     settings = [f"--set={setting}" for setting in (f"{key}={Path(file).absolute()}", *more)]
     done = cli("diarize", two, *flags, *settings)
-    assert done.returncode == 0 and done.stderr.count(f"{file}: was made for the compact") == 1
+    assert done.returncode == 0 and done.stderr.count(f"{file}: was made for an earlier compact") == 1
     assert done.stdout == cli("diarize", two, *flags).stdout
 
 

@@ -19,7 +19,7 @@ import numpy as np
 from whowhen.errors import ModelError, WhowhenError
 from whowhen.models.runtime import Network, Runtime
 from whowhen.turns import ModelId
-from whowhen.version import OLD_COMPACT_SHA256
+from whowhen.version import EARLIER_COMPACTS
 
 if TYPE_CHECKING:
     import onnx
@@ -33,17 +33,17 @@ _warn_once = cache(logging.getLogger(__name__).warning)
 
 
 class OutdatedError(ModelError):
-    """A file was fitted to the old compact. The user has been warned, and an engine goes on without it."""
+    """A file was fitted to an earlier compact. The user has been warned, and an engine goes on without it."""
 
 
 def replaces(model: ModelId, sha256: str) -> bool:
     """Tell whether `model` is the compact that took the place of the one with this checksum."""
-    return model.name == "compact" and sha256 == OLD_COMPACT_SHA256
+    return model.name == "compact" and sha256 in EARLIER_COMPACTS
 
 
 def check_not_outdated(path: Path, made_for: ModelId, model: ModelId, instead: str, command: str) -> None:
     if replaces(model, made_for.sha256):
-        cause = f"{path}: was made for the compact voice model of whowhen 0.2, which has been replaced"
+        cause = f"{path}: was made for an earlier compact voice model, which has been replaced"
         _warn_once("%s, so %s. Make it again with 'whowhen %s'", cause, instead, command)
         raise OutdatedError(cause)
 

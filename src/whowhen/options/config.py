@@ -14,7 +14,7 @@ from whowhen.errors import UsageError
 from whowhen.files import write_atomically
 from whowhen.options import Options, declarations, flatten
 from whowhen.options.declare import names_file
-from whowhen.version import OLD_COMPACT_SHA256
+from whowhen.version import EARLIER_COMPACTS
 
 CONFIG_VERSION = 1
 MAX_CONFIG_BYTES = 1 << 20
@@ -56,16 +56,16 @@ def read_config(path: Path) -> Config:
 
 
 def _without_outdated(config: Config, path: Path) -> Config:
-    """Leave out what was tuned for the old compact, unless the config names a copy of that as a file."""
+    """Leave out what was tuned for an earlier compact, unless the config names a copy of that as a file."""
     options, modular = config.options, config.options.modular
     chosen = options.voice_model if options.engine != "modular" or modular.embedding == "auto" else None
     embeddings = {chosen or modular.embedding, *dict(modular.fused)}
-    if OLD_COMPACT_SHA256 not in config.tuned_for.values() or not embeddings & {"auto", "compact"}:
+    if EARLIER_COMPACTS.isdisjoint(config.tuned_for.values()) or not embeddings & {"auto", "compact"}:
         return config
     values = flatten(options.model_dump(exclude_defaults=True))
     if outdated := list(filter(_FITTED_OPTIONS.fullmatch, values)):
         _log.warning(
-            "%s: was tuned for the compact voice model of whowhen 0.2, which has been replaced, so it runs "
+            "%s: was tuned for an earlier compact voice model, which has been replaced, so it runs "
             "without its %s; the rest still applies. Tune or adapt again for the new model",
             path,
             ", ".join(outdated),
