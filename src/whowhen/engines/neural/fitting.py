@@ -23,7 +23,7 @@ _ITERATIONS = 250
 _NEW_PRIOR, _REFIT_PRIOR = 3.0, 30.0
 # The least linear weights of the two similarities. The hidden units level off far from the examples, so
 # without these, voices that are less alike than any in the examples could be taken for one.
-_LEAST_SLOPES = (2.0, 0.0)
+_LEAST_SLOPES = (1.0, 0.0)
 # A cluster with less of its speech in the reference is a noise or a filler, which may go to anybody.
 _LEAST_LABELLED_SHARE = 0.4
 
@@ -91,7 +91,7 @@ def _first_guess(seed: int) -> CountingModel:
     labelling = np.zeros(LABEL_EVIDENCE)
     labelling[:3] = 2
     return CountingModel(
-        _LEAST_SLOPES[0] * np.eye(len(EVIDENCE))[0], hidden, np.zeros(_HIDDEN_UNITS), labelling
+        2 * np.eye(len(EVIDENCE))[0], hidden, np.zeros(_HIDDEN_UNITS), labelling
     )
 
 
