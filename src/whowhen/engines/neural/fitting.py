@@ -17,7 +17,7 @@ from whowhen.models.counting import EVIDENCE, LABEL_EVIDENCE, Agglomeration, Cou
 from whowhen.turns import Diarization
 
 # A new model is the mean of a few small networks, which depends less on the seed than one large one does.
-_MEMBERS, _HIDDEN_UNITS = 3, 8
+_MEMBERS, _HIDDEN_UNITS = 4, 12
 _ITERATIONS = 250
 # The precision of the Gaussian prior on the weights, for a model from nothing and for one that is refitted.
 _NEW_PRIOR, _REFIT_PRIOR = 3.0, 30.0
@@ -90,9 +90,7 @@ def _first_guess(seed: int) -> CountingModel:
     hidden = np.random.default_rng(seed).normal(0, 0.2, (len(EVIDENCE), _HIDDEN_UNITS))
     labelling = np.zeros(LABEL_EVIDENCE)
     labelling[:3] = 2
-    return CountingModel(
-        2 * np.eye(len(EVIDENCE))[0], hidden, np.zeros(_HIDDEN_UNITS), labelling
-    )
+    return CountingModel(2 * np.eye(len(EVIDENCE))[0], hidden, np.zeros(_HIDDEN_UNITS), labelling)
 
 
 # ---- Merging ----
