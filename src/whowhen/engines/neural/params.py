@@ -76,17 +76,10 @@ LIVE_MAX_EMBEDDINGS, LIVE_MAX_SPEAKERS, LIVE_LABELS_PER_EMBEDDING = 200, 100, 3
 # Beyond this much of one speaker, older speech fades, so that the counting model meets amounts that it knows.
 LIVE_MAX_SPEAKER_SECONDS = 600.0
 
+# `benchmarks/live_weights.py` fits the weights from here on.
 # The counting model is fitted to whole recordings, but a stream must judge a newcomer on a crop or two, and
-# cannot take a mistake back. These are added to its linear weights, chiefly to let similarity count for more.
-LIVE_COUNTING_WEIGHTS = {
-    "similarity": 3.0,
-    "smaller against the rest": -1.5,
-    "tightness of the larger": 0.5,
-    "balance of votes": -0.7,
-    "constant": 0.4,
-}
-# Voices under this share of the threshold are never one speaker.
-LIVE_UNLIKE_SHARE = 0.7
+# cannot take a mistake back. These are added to its linear weights.
+LIVE_COUNTING_WEIGHTS = {"similarity": 2.3, "constant": 0.4}
 # A slot's similarity to a speaker weighs this many times the voice model's sharpness.
 LIVE_CENTROID_SHARPNESS = 1.5
 # The log-odds of a speaker who has no label yet.
