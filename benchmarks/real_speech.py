@@ -24,7 +24,7 @@ from whowhen.synthesis.voices import find_voices, read_clip
 
 CONDITIONS = ("clean", "telephone", "room", "music")
 EXCERPTS, MEETINGS, LINE_CHANGES, INTERRUPTIONS = 320, 30, 60, 78
-REAL_EXCERPTS, SHORT_READ, SHORT_PANELS, READ_LINE_CHANGES = 120, 200, 400, 160
+REAL_EXCERPTS, SHORT_READ, SHORT_PANELS, READ_LINE_CHANGES = 120, 200, 400, 300
 LATER_STARTS = (1.1, 2.9, 4.6, 6.2)
 # Somebody who says less than this would make the right count a matter of opinion.
 MIN_SPEAKER_SECONDS = 4
@@ -192,7 +192,7 @@ def read_line_changes(data: Path) -> Iterator[Case]:
     for seed in range(READ_LINE_CHANGES):
         random = np.random.default_rng([9, seed])
         chosen = [voices[index] for index in random.permutation(len(voices))[:2]]
-        style = Style(seconds=random.uniform(30, 70), repeat=False)
+        style = Style(seconds=random.uniform(22, 60), repeat=False)
         talk = converse({voice.name: list(map(read, voice.clips)) for voice in chosen}, seed, style)
         if min(talk.reference().totals.values()) >= 2 * MIN_SPEAKER_SECONDS:
             mover = talk.samples(chosen[0].name)

@@ -22,7 +22,7 @@ class Preset:
 
 PRESETS = {
     "fast": Preset(window_steps=(9.7, 9.7), max_segment=4.8, crop=1.2, sampling=0.8),
-    "balanced": Preset(window_steps=(8.5, 9.7), max_segment=3.2, crop=2.0, sampling=1.3),
+    "balanced": Preset(window_steps=(8.5, 9.2), max_segment=3.2, crop=2.0, sampling=1.3),
     "accurate": Preset(window_steps=(2.0, 2.0), max_segment=3.2, crop=3.2, sampling=math.inf),
 }
 
