@@ -4,7 +4,7 @@
     python benchmarks/counting.py validate [SYSTEM]     each recording by a model fitted without its people
     python benchmarks/counting.py fit SYSTEM -o FILE    fit a counting model to all but `mixed` and `fresh`
 
-compact's model was fitted with `--weight joined 2 --weight excerpts 1 --weight "real, later" 0.5`.
+compact's model was fitted with `--weight read 4 --weight "read changes" 1`.
 
 A system is `default`, or options such as `preset=fast,voice_model=compact`. Analyses are cached until the
 models, the options or the source of the first two steps change, so that a change to clustering takes seconds.
@@ -35,7 +35,8 @@ from whowhen.models.counting import CountingModel
 
 NEVER_FITTED = ("mixed", "fresh")
 # Whole real recordings are few beside the cut and mixed ones, and are what users have.
-WEIGHTS = {"real": 2, "interviews": 2, "joined": 3, "excerpts": 2, "read": 2, "short read": 0.5}
+WEIGHTS = {"real": 2, "interviews": 2, "joined": 3, "excerpts": 2}
+WEIGHTS |= {"read": 3, "read changes": 3, "short read": 0.5}
 # These are also fitted as `fast` cuts them, with its other lengths.
 ALSO_FAST = ("interviews", "sittings", "real", "real excerpts", "short read", "short panels")
 # Each recording is scored by the first fold that holds all of its people, with a model fitted on recordings
