@@ -36,7 +36,7 @@ from whowhen.models.counting import CountingModel
 NEVER_FITTED = ("mixed", "fresh")
 # Whole real recordings are few beside the cut and mixed ones, and are what users have.
 WEIGHTS = {"real": 2, "interviews": 2, "joined": 3, "excerpts": 2}
-WEIGHTS |= {"read": 3, "read changes": 3, "short read": 0.5}
+WEIGHTS |= {"read": 2, "read changes": 4, "short read": 0.5}
 # These are also fitted as `fast` cuts them, with its other lengths.
 ALSO_FAST = ("interviews", "sittings", "real", "real excerpts", "short read", "short panels")
 # Each recording is scored by the first fold that holds all of its people, with a model fitted on recordings

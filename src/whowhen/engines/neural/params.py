@@ -76,6 +76,8 @@ LIVE_MAX_EMBEDDINGS, LIVE_MAX_SPEAKERS, LIVE_LABELS_PER_EMBEDDING = 200, 100, 3
 # Beyond this much of one speaker, older speech fades, so that the counting model meets amounts that it knows.
 LIVE_MAX_SPEAKER_SECONDS = 600.0
 
+# Voices under this share of the threshold are never one speaker.
+LIVE_UNLIKE_SHARE = 0.7
 # `benchmarks/live_weights.py` fits the weights from here on.
 # The counting model is fitted to whole recordings, but a stream must judge a newcomer on a crop or two, and
 # cannot take a mistake back. These are added to its linear weights.

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from whowhen.algorithms.clustering import ahc_in_blocks, ahc_to_count, l2_normalise
+from whowhen.algorithms.clustering import ahc_in_blocks, ahc_to_count, in_first_order, l2_normalise
 from whowhen.algorithms.filterbank import REACH
 from whowhen.algorithms.labelling import best_labels
 from whowhen.engines.neural import params
@@ -229,6 +229,9 @@ class SpeakerMemory:
         judge, means, weights = self._judge, rows.means, rows.moments.weight
         groups = ahc_in_blocks(means, weights, alike_similarity(judge.threshold) + judge.shift)
         speakers = count_speakers(ClusterStats(*rows.added_up(groups)), judge).labels[groups]
+        # In a crowd of unlike voices, the model takes the least unlike pair for one person.
+        kinds = ahc_in_blocks(means, weights, params.LIVE_UNLIKE_SHARE * judge.threshold + judge.shift)
+        speakers = in_first_order(speakers * len(kinds) + kinds)
         if speakers.max() >= self._max_speakers:
             speakers = ahc_to_count(means, weights, speakers, self._max_speakers)
         totals = rows.added_up(speakers)
