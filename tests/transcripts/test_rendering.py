@@ -99,7 +99,9 @@ def test_chromium_shows_the_vtt_as_text(browser):  # noqa: F811
         render(HOSTILE, "vtt"),
     )
     page.close()
-    assert [(tags, text.split()) for tags, text in shown] == [(1, f"{NAME}: {MARKUP}".split())]
+    # The line is too long for one cue. Each has only its voice tag.
+    assert [tags for tags, _ in shown] == [1, 1]
+    assert " ".join(text for _, text in shown).split() == f"{NAME}: {MARKUP}".split()
 
 
 def test_our_vtt_reads_back_without_the_names(tmp_path):
