@@ -40,8 +40,8 @@ _CLIP_SECONDS, _EPISODE_SECONDS, _TURN_SECONDS = 300, 60, 10
 # Above these odds of one person, two names get a notice.
 _ONE_PERSON = 20.0
 # Sittings differ more than anything that the counting model was fitted on, so other clips are refused only
-# below this share of the similarity at even odds.
-_SITTINGS_SHARE = 0.5
+# below this share of the voice model's threshold, and below the cosine that one person's sittings can reach.
+_SITTINGS_SHARE, _SITTINGS_COSINE = 0.5, 0.33
 _WORTH_A_NOTICE = 0.25
 # The limit falls in proportion for less speech than this. Very short clips prove nothing.
 _CONCLUSIVE_SECONDS, _ONE_RECORDING_SECONDS, _LEAST_COMPARED_SECONDS = 9.0, 4.0, 2.0
@@ -171,7 +171,8 @@ class Enroller:
         elif odds:
             limit, conclusive = self._judge.similarity_at(odds), _CONCLUSIVE_SECONDS
         else:
-            limit, conclusive = _SITTINGS_SHARE * self._judge.similarity_at(1), _CONCLUSIVE_SECONDS
+            limit = min(_SITTINGS_SHARE * self._judge.calibration.threshold, _SITTINGS_COSINE)
+            conclusive = _CONCLUSIVE_SECONDS
         groups = [[index] for index in range(len(clips))]
         for left, right, distance, _ in linkage(similarity.max() - similarity, "single"):
             first, second = groups[int(left)], groups[int(right)]
