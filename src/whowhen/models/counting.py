@@ -232,7 +232,9 @@ class CentroidJudge:
     """Odds of one person at which two are taken for granted."""
     # A usual speaker's crop length, tightness above the threshold, and mean probability of speech.
     _CROP_SECONDS, _TIGHTNESS, _SPEECH_PROBABILITY = 2, 0.1, 0.97
-    _LEAST_SHARE = 0.9
+    # Such evidence is rare in fitting, so each refit would move the cosine of even odds. It is averaged with a
+    # usual one, and has a floor at a share of the voice model's threshold.
+    _USUAL_SIMILARITY, _LEAST_SHARE = 0.68, 0.9
 
     def __init__(self, model: CountingModel, calibration: Calibration) -> None:
         self.calibration = calibration
@@ -255,9 +257,9 @@ class CentroidJudge:
         stats = ClusterStats(lengths[:, None], moments)
         shifts = (1 - np.arange(0.005, 1, 0.01)) * (lengths / seconds).prod()
         log_odds = model.log_odds(stats.evidence(np.array(0), np.array(1), calibration.threshold, shifts))
-        # A share of the range is defined even where the odds do not rise steadily. Neutral evidence is rare
-        # in fitting, so the voice model's calibration sets a floor.
-        self._even_similarity = max(float((log_odds < 0).mean()), self._LEAST_SHARE * calibration.threshold)
+        # A share of the range is defined even where the odds do not rise steadily.
+        even = (float((log_odds < 0).mean()) + self._USUAL_SIMILARITY) / 2
+        self._even_similarity = max(even, self._LEAST_SHARE * calibration.threshold)
 
     def similarity_at(self, odds: float) -> float:
         """Return the cosine at which two centroids have these odds of being one person."""
