@@ -232,8 +232,8 @@ class CentroidJudge:
     """Odds of one person at which two are taken for granted."""
     # A usual speaker's crop length, tightness above the threshold, and mean probability of speech.
     _CROP_SECONDS, _TIGHTNESS, _SPEECH_PROBABILITY = 2, 0.1, 0.97
-    # Such evidence is rare in fitting, so each refit would move the cosine of even odds. It is averaged with a
-    # usual one, and has a floor at a share of the voice model's threshold.
+    # Such evidence is rare in fitting, so each refit would move the cosine of even odds. It is averaged with
+    # a usual one, and has a floor at a share of the voice model's threshold.
     _USUAL_SIMILARITY, _LEAST_SHARE = 0.68, 0.9
 
     def __init__(self, model: CountingModel, calibration: Calibration) -> None:
