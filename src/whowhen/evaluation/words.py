@@ -269,4 +269,6 @@ def _meeteval_errors(ref: Sequence[Utterance], out: Sequence[Utterance], collar:
 
     if collar is None:
         return cp_word_error_rate(segments(ref), segments(out), False, False).errors
+    # meeteval would warn of long lines, which it takes for a sign of times in another unit than seconds.
+    logging.getLogger("preprocess").setLevel(logging.ERROR)
     return tcp_word_error_rate(segments(ref), segments(out), collar=collar).errors

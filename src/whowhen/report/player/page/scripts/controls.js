@@ -86,7 +86,8 @@ export function bindControls({ labels, playback, reference, typing, downloads },
 
   function actionFor({ target, ctrlKey, metaKey, altKey }, key) {
     // Many keyboards need Alt for brackets. With other keys it belongs to the browser.
-    if (target.closest("dialog") || (altKey && !"[]".includes(key))) return null;
+    // A dialog that has closed may keep the focus until the next frame.
+    if (target.closest("dialog[open]") || (altKey && !"[]".includes(key))) return null;
     const inText = target.isContentEditable || target.matches("input[type=text]");
     if ((ctrlKey || metaKey) && !altKey) {
       // Pressed again in the bar, it opens the browser's own search.
