@@ -178,7 +178,7 @@ class Diarizer:
         changed = self.cheaply_changed(options)
         opened = open_audio(audio, sample_rate, self.options.track)
         regions = speech_regions(speech, opened)
-        source = _source(audio, opened)
+        source = episode_source(audio, opened)
         self.prepare([source])
         voices, library = (self.known, self.library) if known is None else (self.enrol(known), None)
         # A service gets the hints with the audio, so new ones need a new request.
@@ -243,7 +243,7 @@ class Diarizer:
         """
         if library := self.library:
             opened = open_audio(audio, sample_rate, self.options.track)
-            source = _source(audio, opened)
+            source = episode_source(audio, opened)
             if not library.latest(source):
                 self(source)
             number = library.latest(source)
@@ -402,7 +402,7 @@ def shaped(result: Diarization, options: Options) -> Diarization:
     return result
 
 
-def _source(audio: AudioLike, opened: Audio) -> Audio | Path:
+def episode_source(audio: AudioLike, opened: Audio) -> Audio | Path:
     """A library knows an episode by its file, if it has one."""
     return Path(audio) if isinstance(audio, str | os.PathLike) and Path(audio).is_file() else opened
 

@@ -13,7 +13,7 @@ from whowhen.batch.outputs import Outputs
 from whowhen.batch.record import Record, entry_of, forget, is_as_written
 from whowhen.batch.renaming import update_linked_files
 from whowhen.checksums import digest, sound_of
-from whowhen.diarizer import Diarizer, OnProgress, shaped
+from whowhen.diarizer import Diarizer, OnProgress, episode_source, shaped
 from whowhen.errors import InputError, UsageError
 from whowhen.formats import read
 from whowhen.formats.text import MAX_NAME, some_of, token
@@ -100,7 +100,7 @@ class Results:
         files = [] if self.redo else results_in(job.home_folders, job, self._ignored)
         passed_over = [earlier for earlier in self._earlier(job, audio, files) if earlier.shortfall]
         if (path := self._place(job, audio)) is None:
-            result = diarizer(_recording(job, audio), progress=progress, **self._changes)
+            result = diarizer(episode_source(job.source, audio), progress=progress, **self._changes)
         else:
             if not _replaceable(job, path):
                 forget(path)
@@ -155,7 +155,7 @@ class Results:
         if diarizer.knows_voices and not diarizer.link and all_named:
             notes += (f"{origin} has no SPEAKER_nn for --known to name, so its labels stay",)
         correction = "" if path and is_as_written(path) else digest(result.turns)
-        result = diarizer.named(shaped(result, self._options), _recording(job, audio))
+        result = diarizer.named(shaped(result, self._options), episode_source(job.source, audio))
         update_linked_files(diarizer.library, collect=False)
         duration = result.duration or audio.duration or audio.expected_duration
         result = replace(result, name=job.place.name, duration=duration)
@@ -302,11 +302,6 @@ def unshaped(options: Options) -> AssignKeywords:
     """Return the changes that undo `exclusive`, `bridge` and `min_turn`."""
     defaults = Options().flat()
     return cast(AssignKeywords, {key: defaults[key] for key in _shaping(_unusual(options.flat()))})
-
-
-def _recording(job: Job, audio: Audio) -> Audio | Path:
-    """A library knows an episode by its file, and would take the opened audio for another."""
-    return job.source if isinstance(job.source, Path) and job.source.is_file() else audio
 
 
 def _replaceable(job: Job, path: Path) -> bool:

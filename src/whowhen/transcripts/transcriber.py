@@ -17,7 +17,7 @@ from whowhen.formats import PathLike
 from whowhen.options import AssignKeywords, Options
 from whowhen.transcripts.edits import Edits
 from whowhen.transcripts.layout import Layout
-from whowhen.transcripts.recogniser import Recogniser
+from whowhen.transcripts.recogniser import Recogniser, Vocabulary
 from whowhen.transcripts.transcript import Transcript
 from whowhen.transcripts.words import GivenWords, checked_against_audio, keep_words, lack_speech, stored_words
 from whowhen.transcripts.writers import check_writable, file_content, fingerprint, suffixes_for
@@ -27,7 +27,6 @@ from whowhen.turns import Diarization
 _DIARIZING_SHARE = 0.2
 _OTHER_WORDS = "words taken from an earlier run with --model, --language or --words; name one to change them"
 _EDITS_WIN = "the words were edited, so no others are taken; --redo drops the edits"
-Vocabulary = str | Sequence[str] | Path
 
 
 def transcribe(
