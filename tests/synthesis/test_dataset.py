@@ -1,13 +1,14 @@
 """`whowhen synth`."""
 
 import json
+from itertools import pairwise
 
 import numpy as np
 import pytest
 from recordings import clips, talk, voice
-from scipy.signal import lfilter, welch
+from scipy.signal import correlate, lfilter, welch
 
-from whowhen import read
+from whowhen import Diarization, Turn, read, write
 from whowhen.audio import RATE, open_audio
 from whowhen.audio.encode import write_audio
 from whowhen.corpus import load_corpus, load_subsets
@@ -16,6 +17,7 @@ from whowhen.evaluation import describe
 from whowhen.intervals import covered
 from whowhen.synthesis.acoustics import Variant, varied
 from whowhen.synthesis.dataset import synthesise
+from whowhen.synthesis.patterns import BACKCHANNEL, INTERRUPTION, SWITCH, load_patterns
 from whowhen.synthesis.script import divided, read_sentences
 from whowhen.synthesis.sources import talkers_from
 from whowhen.synthesis.tts import espeak
@@ -247,3 +249,87 @@ def test_pitch_formants_and_rate_change_apart(variant):
     assert 160 / (100 + likeness[100:].argmax()) == pytest.approx(variant.pitch, rel=0.02)
     assert hertz[power.argmax()] / 2000 == pytest.approx(variant.formants, rel=0.05)
     assert RATE / len(changed) == pytest.approx(variant.rate, rel=0.01)
+
+
+def interview(path, gap):
+    """Turns of 3 s, by two people in turn."""
+    turns = [Turn(n * (3 + gap), n * (3 + gap) + 3, "AB"[n % 2]) for n in range(30)]
+    write(Diarization(tuple(turns), "interview"), path)
+    return path
+
+
+@pytest.mark.parametrize(("gap", "kind"), [(1.5, SWITCH), (-0.5, INTERRUPTION)])
+def test_turns_follow_the_patterns_of_a_label_file(people, cli, tmp_path, gap, kind):
+    labels = interview(tmp_path / "interview.rttm", gap)
+    assert load_patterns(labels).transitions[kind, kind] == 1
+    flags = ["--hours", 0.03, "--seconds", 120, "--split", "1,0,0", "--speakers", 2]
+    assert (
+        cli("synth", "-o", tmp_path / "out", "--voices", people, "--patterns", labels, *flags).returncode == 0
+    )
+    turns = first(tmp_path / "out")[1].bridged(1).turns
+    assert np.median([b.start - a.end for a, b in pairwise(turns)]) == pytest.approx(gap, abs=0.05)
+    assert 2 < np.median([turn.duration for turn in turns]) <= 3.01
+
+
+def test_by_default_turns_are_like_those_of_meetings(people, tmp_path):
+    [made] = synthesise(tmp_path, people, **ONE | {"hours": 0.2}, speakers=3).subsets
+    wanted, found = load_patterns("meetings"), load_patterns(tmp_path)
+    assert made.hours == pytest.approx(0.2, rel=0.05) and 5 < made.overlap < 20
+    assert describe(tmp_path)["total"]["fewest_speakers"] == 3
+    assert np.median(found.gaps[SWITCH]) == pytest.approx(np.median(wanted.gaps[SWITCH]), abs=0.3)
+    assert found.transitions[:, BACKCHANNEL].mean() > 0.1
+
+
+def test_one_speaker_follows_patterns_alone(people, tmp_path):
+    [made] = synthesise(tmp_path, people, **ONE, speakers=1).subsets
+    assert made.overlap == 0 and len(first(tmp_path)[1].speakers) == 1
+
+
+def test_recorded_noise_and_rooms_are_heard(people, tmp_path, caplog):
+    write_audio(tmp_path / "noise/whistle.wav", 0.5 * np.sin(2 * np.pi * 7000 * np.arange(RATE) / RATE))
+    (tmp_path / "noise/broken.wav").write_text("not audio")
+    response = np.zeros(RATE)
+    response[[100, 100 + RATE // 2]] = 0.9, 0.3
+    write_audio(tmp_path / "echo.wav", response)
+
+    def made(name, **settings):
+        synthesise(tmp_path / name, people, **ONE | settings, seconds=20, speakers=1, levels=0, snr=20)
+        return first(tmp_path / name)[0][0]
+
+    clean, noisy = made("clean"), made("noisy", noise=1, noise_files=tmp_path / "noise")
+    hertz, power = welch(noisy - clean, RATE)
+    assert hertz[power.argmax()] == 7000 and (noisy - clean).std() == pytest.approx(0.005, rel=0.2)
+    assert caplog.text.count("broken.wav") == 1
+    likeness = correlate(made("room", rooms=1, room_files=tmp_path / "echo.wav"), clean)[len(clean) - 1 :]
+    assert likeness.argmax() == 0 and 1000 + likeness[1000:RATE].argmax() == RATE // 2
+    with pytest.raises(UsageError, match="other settings"):
+        made("noisy", noise=1)
+
+
+def test_a_corpus_of_version_1_goes_on_with_regular_turns(people, tmp_path):
+    settings = {"seconds": 10, "split": (1, 0, 0)}
+    synthesise(tmp_path / "whole", people, hours=0.01, patterns="regular", **settings)
+    synthesise(tmp_path / "old", people, hours=0.005, patterns="regular", **settings)
+    record = json.loads((path := tmp_path / "old/.synth.json").read_text())
+    path.write_text(
+        json.dumps({key: record[key] for key in ("settings", "speakers", "material")} | {"version": 1})
+    )
+    synthesise(tmp_path / "old", people, hours=0.01, **settings)
+    assert contents(tmp_path / "old/audio") == contents(tmp_path / "whole/audio")
+    with pytest.raises(UsageError, match="other settings"):
+        synthesise(tmp_path / "old", people, hours=0.01, patterns="meetings", **settings)
+
+
+def test_patterns_and_sounds_that_cannot_serve_are_refused(people, tmp_path):
+    write(Diarization((Turn(0, 5, "A"), Turn(6, 9, "B"))), tmp_path / "short.rttm")
+    write_audio(tmp_path / "silent.wav", np.zeros(RATE))
+    for words, request in (
+        ("short.rttm: turn patterns need 20", {"patterns": tmp_path / "short.rttm"}),
+        ("silent.wav: holds only silence", {"room_files": tmp_path / "silent.wav"}),
+        ("nowhere: no such", {"noise_files": tmp_path / "nowhere"}),
+        ("pause describes regular turns", {"patterns": "meetings", "pause": 1}),
+        ("takes no recorded ones", {"array": "circle", "room_files": people}),
+    ):
+        with pytest.raises((InputError, UsageError), match=words):
+            synthesise(tmp_path / "out", people, **ONE, **request)
+    assert not (tmp_path / "out").exists()

@@ -19,6 +19,10 @@ _VOICES_HELP = (
     "piper, espeak or edge (which sends the text to Microsoft); one voice, as piper:john; a folder of "
     "speakers; or a labelled corpus. Repeat it for more. Default: Piper and espeak-ng, where installed."
 )
+_PATTERNS_HELP = (
+    "How people take turns: as in a labelled corpus or label file, as in 'meetings', or 'regular'. "
+    "Default: meetings, or regular if you give --turn, --pause, --overlap or --replies."
+)
 
 
 def _sources_flag(flag: str, help: str) -> typer.models.OptionInfo:
@@ -38,6 +42,13 @@ def synth(
     ] = None,
     text: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Sentences to read. Default: ours, in en and id.")
+    ] = None,
+    patterns: Annotated[str | None, _sources_flag("--patterns", _PATTERNS_HELP)] = None,
+    noise_files: Annotated[
+        list[Path] | None, typer.Option(metavar="DIR", help="Recorded noise or music. Repeat it for more.")
+    ] = None,
+    room_files: Annotated[
+        list[Path] | None, typer.Option(metavar="DIR", help="Impulse responses of real rooms.")
     ] = None,
     threads: Annotated[int | None, typer.Option(metavar="N", help="CPU threads.")] = None,
     force: Annotated[
@@ -63,6 +74,9 @@ def synth(
             text=text,
             development_voices=_split(development_voices),
             test_voices=_split(test_voices),
+            patterns=patterns,
+            noise_files=noise_files,
+            room_files=room_files,
             threads=threads,
             force=force,
             progress=progress,

@@ -31,7 +31,12 @@ def room_response(random: np.random.Generator, rt60: float, direct_db: float) ->
     tail = lows * 1e-3 ** (times / rt60) + (noise - lows) * 1e-3 ** (times / (rt60 * random.uniform(0.5, 1)))
     tail[random.integers(0, min(RATE // 25, len(tail)), 8)] += 6 * random.standard_normal(8)
     tail[: random.integers(RATE // 1000, RATE // 200)] = 0
-    response = tail * 10 ** (-direct_db / 20) / np.linalg.norm(tail)
+    return with_direct_sound(tail, direct_db)
+
+
+def with_direct_sound(tail: np.ndarray, direct_db: float) -> np.ndarray:
+    """An impulse response of unit power, whose first sample leads the reflections by `direct_db`."""
+    response = tail * 10 ** (-direct_db / 20) / (np.linalg.norm(tail) or 1)
     response[0] = 1
     return (response / np.linalg.norm(response)).astype(np.float32)
 

@@ -16,7 +16,7 @@ import yaml
 
 from whowhen.audio import RATE
 from whowhen.audio.encode import write_audio
-from whowhen.corpus import Corpus
+from whowhen.corpus import Corpus, CorpusLike
 from whowhen.errors import UsageError, require_extra
 from whowhen.files import write_atomically
 from whowhen.formats import read, write
@@ -24,20 +24,23 @@ from whowhen.options import Options
 from whowhen.synthesis import acoustics
 from whowhen.synthesis.meeting import simulate_meeting
 from whowhen.synthesis.mixer import SPEECH_LEVEL, Conversation, Style, faded, take_turns
+from whowhen.synthesis.patterns import TurnPatterns, follow_patterns, load_patterns
 from whowhen.synthesis.settings import SUBSETS, SynthKeywords, SynthSettings
+from whowhen.synthesis.sounds import Paths, SoundFiles, background, room_responses
 from whowhen.synthesis.sources import Families, Source, cast, default_sources
 from whowhen.synthesis.talkers import Speechless, Talker
 from whowhen.synthesis.voices import Voice
 from whowhen.threads import in_order, one_blas_thread
 
-RECORD_VERSION = 1
+RECORD, RECORD_VERSION = ".synth.json", 2
 DATABASE, PROTOCOL = "Synthetic", "Conversations"
 _FLAC_CHANNELS = 8
 _OUR_FILES = re.compile(rf"({'|'.join(SUBSETS)})(-\d+)?\.(flac|wav|rttm|uem|txt|lst)")
 _FOLDERS = ("audio", "rttm", "uem", "transcripts", "lists")
 Sources = Source | Iterable[Source] | None
-_NOISE_LENGTH = 1 << 18
-_DIRECT_DB = (0, 12)
+_REGULAR_SETTINGS = ("turn", "pause", "overlap", "replies")
+# The mean seconds between the sentences of a turn that follows patterns, whose own pauses are turns' ends.
+_BREATH = 0.1
 _LINE_TAPS = 512
 _PEAK = 0.98
 
@@ -59,6 +62,15 @@ class Synthesised(NamedTuple):
     subsets: tuple[Subset, ...]
 
 
+class _Models(NamedTuple):
+    """What conversations take from real ones."""
+
+    patterns: TurnPatterns | None
+    """None for regular turns."""
+    noises: SoundFiles
+    rooms: SoundFiles
+
+
 def synthesise(
     folder: str | os.PathLike[str],
     voices: Sources = None,
@@ -66,6 +78,9 @@ def synthesise(
     text: str | os.PathLike[str] | None = None,
     development_voices: Sources = None,
     test_voices: Sources = None,
+    patterns: CorpusLike | None = None,
+    noise_files: Paths = None,
+    room_files: Paths = None,
     threads: int | None = None,
     force: bool = False,
     progress: Callable[[float, str], object] = lambda share, caption: None,
@@ -73,20 +88,30 @@ def synthesise(
 ) -> Synthesised:
     """Write labelled conversations and their `database.yml`. `settings` are those of `SynthSettings`.
 
+    `patterns` is how people take turns: as in a corpus or label file, as in `meetings`, or `regular`.
+    It is `meetings` unless `turn`, `pause`, `overlap` or `replies` is given, which describe regular turns.
+    `noise_files` and `room_files` are recorded sounds and impulse responses, in place of simulated ones.
     The same call resumes after an interruption, and one with more hours adds to the corpus.
     """
     folder, chosen = Path(folder), SynthSettings.of(settings)
     workers = Options().changed({"threads": threads}).workers
     if chosen.array:
+        if noise_files or room_files:
+            raise UsageError("an array has its own simulated room and noise, so it takes no recorded ones")
         require_extra("simulate", "pyroomacoustics")
-    if not (folder / ".synth.json").exists() and not force:
+    if not (folder / RECORD).exists() and not force:
         if folder.is_file():
             raise UsageError(f"{folder}: is a file, not a folder")
         if any(folder.glob("[!.]*")):
             raise UsageError(f"{folder}: is not empty; name a new folder, or write into it with --force")
+    models = _Models(_turn_patterns(patterns, chosen), SoundFiles(noise_files), SoundFiles(room_files))
     dedicated = {"development": _listed(development_voices), "test": _listed(test_voices)}
     subsets = cast(_listed(voices) or default_sources(), dedicated, Path(text) if text else None, chosen)
-    _claim(folder, _corpus_record(subsets, chosen), force)
+    regular = models._replace(patterns=None)
+    # Regular turns were the only kind in version 1, and the command that began such a corpus continues it.
+    if patterns is None and _stored_record(folder) == _corpus_record(subsets, chosen, regular):
+        models = regular
+    _claim(folder, _corpus_record(subsets, chosen, models), force)
     suffix = ".flac" if (chosen.microphones or 1) <= _FLAC_CHANNELS else ".wav"
 
     def make(job: tuple[str, int]) -> np.ndarray:
@@ -94,7 +119,7 @@ def synthesise(
         files = _files(folder, _name(subset, index), suffix)
         if not all(files[kind].exists() for kind in ("audio", "rttm", "uem")):
             random = np.random.default_rng([chosen.seed, SUBSETS.index(subset), index])
-            _write_conversation(files, subsets[subset], chosen, random)
+            _write_conversation(files, subsets[subset], chosen, models, random)
         return _seconds_in(files)
 
     counts = {name: _count(name, chosen) for name in subsets}
@@ -106,6 +131,20 @@ def synthesise(
             progress(done / len(jobs), f"conversation {done} of {len(jobs)}")
     summaries = (_summary(name, counts[name], totals[name], subsets[name]) for name in subsets)
     return Synthesised(_write_protocol(folder, counts, suffix), tuple(summaries))
+
+
+def is_mixed(audio: Path) -> bool:
+    """Tell whether a recording is one of a corpus that `synthesise` made."""
+    return (audio.resolve().parent.parent / RECORD).exists()
+
+
+def _turn_patterns(source: CorpusLike | None, settings: SynthSettings) -> TurnPatterns | None:
+    given = [name for name in _REGULAR_SETTINGS if name in settings.model_fields_set]
+    if source == "regular" or (source is None and given):
+        return None
+    if given:
+        raise UsageError(f"{given[0]} describes regular turns, so it does not go with other patterns")
+    return load_patterns("meetings" if source is None else source)
 
 
 def _listed(sources: Sources) -> Sequence[Source]:
@@ -127,12 +166,16 @@ def _files(folder: Path, name: str, suffix: str) -> dict[str, Path]:
 
 
 def _write_conversation(
-    files: dict[str, Path], families: Families, settings: SynthSettings, random: np.random.Generator
+    files: dict[str, Path],
+    families: Families,
+    settings: SynthSettings,
+    models: _Models,
+    random: np.random.Generator,
 ) -> None:
-    conversation, name = _draw_conversation(families, settings, random), files["audio"].stem
+    conversation, name = _draw_conversation(families, settings, models.patterns, random), files["audio"].stem
     # The UEM comes last, and so marks a whole conversation.
     files["uem"].unlink(missing_ok=True)
-    write_audio(files["audio"], _record_conversation(conversation, settings, random))
+    write_audio(files["audio"], _record_conversation(conversation, settings, models, random))
     if any(part.clip.text for part in conversation.utterances):
         write_atomically(files["transcripts"], conversation.transcript())
     write(conversation.reference(name), files["rttm"])
@@ -158,7 +201,7 @@ def _summary(name: str, count: int, seconds: np.ndarray, families: Families) -> 
     )
 
 
-def _corpus_record(subsets: dict[str, Families], settings: SynthSettings) -> dict[str, Any]:
+def _corpus_record(subsets: dict[str, Families], settings: SynthSettings, models: _Models) -> dict[str, Any]:
     """All that a conversation depends on. The hours only say how many there are."""
     talkers = {name: list(chain(*families.values())) for name, families in subsets.items()}
     material = [
@@ -166,30 +209,39 @@ def _corpus_record(subsets: dict[str, Families], settings: SynthSettings) -> dic
         for members in talkers.values()
         for one in members
     ]
+    sounds = models.noises.identity, models.rooms.identity
     return {
         "version": RECORD_VERSION,
         "settings": settings.model_dump(exclude={"hours"}, mode="json"),
         "speakers": {name: [one.name for one in members] for name, members in talkers.items()},
         "material": hashlib.sha256(ascii(material).encode()).hexdigest(),
+        "patterns": models.patterns and models.patterns.as_record(),
+        "sounds": hashlib.sha256(ascii(sounds).encode()).hexdigest() if any(sounds) else None,
     }
 
 
+def _stored_record(folder: Path) -> dict[str, Any]:
+    """In today's version, or empty if there is none that can be read."""
+    with suppress(OSError, ValueError, TypeError, KeyError, RecursionError):
+        record = json.loads((folder / RECORD).read_bytes())
+        return record | {"version": 2, "patterns": None, "sounds": None} if record["version"] == 1 else record
+    return {}
+
+
 def _claim(folder: Path, wanted: dict[str, Any], force: bool) -> None:
-    path = folder / ".synth.json"
-    with suppress(OSError, ValueError):
-        if json.loads(path.read_bytes()) == wanted:
-            return
+    if _stored_record(folder) == wanted:
+        return
     ours = [
         file for kind in _FOLDERS for file in (folder / kind).glob("*") if _OUR_FILES.fullmatch(file.name)
     ]
     if ours and not force:
         raise UsageError(
-            f"{folder}: holds a corpus made with other settings, voices or text; "
+            f"{folder}: holds a corpus made with other settings, voices, sounds or text; "
             "repeat them, or replace it with --force"
         )
     for file in (*ours, folder / "database.yml"):
         file.unlink(missing_ok=True)
-    write_atomically(path, json.dumps(wanted, indent=1))
+    write_atomically(folder / RECORD, json.dumps(wanted, indent=1))
 
 
 def _write_protocol(folder: Path, counts: dict[str, int], suffix: str) -> Path:
@@ -211,14 +263,17 @@ def _write_protocol(folder: Path, counts: dict[str, int], suffix: str) -> Path:
 
 
 def _draw_conversation(
-    families: Mapping[str, Sequence[Talker]], settings: SynthSettings, random: np.random.Generator
+    families: Mapping[str, Sequence[Talker]],
+    settings: SynthSettings,
+    patterns: TurnPatterns | None,
+    random: np.random.Generator,
 ) -> Conversation:
     """It is drawn again without any talker who turns out to have no speech."""
     low, high = settings.turn
     style = Style(
         # The last turn runs over by about this much.
         seconds=max(settings.seconds - (low + high) / 4, 1),
-        pause=settings.pause,
+        pause=_BREATH if patterns else settings.pause,
         keep_talking=0,
         replies=settings.replies,
         level_db=settings.levels,
@@ -230,6 +285,8 @@ def _draw_conversation(
         spoken: set[str] = set()
         supplies = [talker.supply(style, settings.turn, random, spoken) for talker in talkers]
         try:
+            if patterns:
+                return follow_patterns(patterns, supplies, settings.seconds, random)
             return take_turns(supplies, style, random)
         except Speechless as mute:
             voices = [[talker for talker in family if talker.name != mute.name] for family in voices]
@@ -248,7 +305,7 @@ def _chosen(voices: Sequence[Sequence[Talker]], count: int, random: np.random.Ge
 
 
 def _record_conversation(
-    conversation: Conversation, settings: SynthSettings, random: np.random.Generator
+    conversation: Conversation, settings: SynthSettings, models: _Models, random: np.random.Generator
 ) -> np.ndarray:
     """(channels, n) samples, with the room, noise and line that are drawn for it."""
     from scipy.signal import oaconvolve
@@ -261,23 +318,23 @@ def _record_conversation(
             conversation, settings.array, seed, microphones=count, rt60=rt60, snr=snr
         ).samples()
     else:
-        sound = (_in_a_room(conversation, rt60, random) if in_room else conversation.samples())[None]
+        sound = (_in_a_room(conversation, models.rooms, rt60, random) if in_room else conversation.samples())[
+            None
+        ]
         if noisy:
-            background = np.resize(acoustics.noise(random, _NOISE_LENGTH), sound.shape)
-            sound += SPEECH_LEVEL * 10 ** (-snr / 20) * background
+            sound += SPEECH_LEVEL * 10 ** (-snr / 20) * background(models.noises, sound.shape[1], random)
     if on_the_phone:
         sound = oaconvolve(sound, _telephone_line()[None], "same", axes=1)
     return sound * min(_PEAK / float(np.abs(sound).max()), 1)
 
 
-def _in_a_room(conversation: Conversation, rt60: float, random: np.random.Generator) -> np.ndarray:
-    """Each speaker at a distance of their own."""
+def _in_a_room(
+    conversation: Conversation, rooms: SoundFiles, rt60: float, random: np.random.Generator
+) -> np.ndarray:
     from scipy.signal import fftconvolve
 
-    speakers = dict.fromkeys(part.speaker for part in conversation.utterances)
-    responses = {
-        name: acoustics.room_response(random, rt60, random.uniform(*_DIRECT_DB)) for name in speakers
-    }
+    speakers = list(dict.fromkeys(part.speaker for part in conversation.utterances))
+    responses = room_responses(rooms, speakers, rt60, random)
     sound = np.zeros(conversation.length, np.float32)
     for part in conversation.utterances:
         reverberant = fftconvolve(part.gain * faded(part.clip.samples), responses[part.speaker])

@@ -141,7 +141,7 @@ def take_turns(speakers: Sequence["Supply"], style: Style, random: np.random.Gen
         changes = bool(others) and (speaker not in able or random.random() > style.keep_talking)
         if changes:
             waiting = [name for name in waiting if name in others]
-            speaker = waiting.pop() if waiting else _by_talkativeness(others, supply, random)
+            speaker = waiting.pop() if waiting else by_talkativeness(others, supply, random)
         start = floor_free + int(random.gamma(2, style.pause / 2) * RATE)
         if changes and utterances and (early := _cut_in(utterances, airtime, style, random)):
             start = floor_free - early
@@ -151,7 +151,7 @@ def take_turns(speakers: Sequence["Supply"], style: Style, random: np.random.Gen
         if listeners and random.random() < style.replies:
             after = random.random() < 0.5 or not airtime.wants_overlap(style.overlap_share)
             moment = turn.end + RATE // 5 if after else random.uniform(turn.start, turn.end)
-            listener = supply[_by_talkativeness(listeners, supply, random)]
+            listener = supply[by_talkativeness(listeners, supply, random)]
             utterances.append(airtime.add(listener.utterance(int(moment), random.uniform(*_REPLY_SECONDS))))
         floor_free = max(floor_free, turn.end, utterances[-1].end)
     return Conversation(tuple(sorted(utterances, key=lambda utterance: utterance.start)))
@@ -170,7 +170,9 @@ class Supply:
 
     def utterance(self, start: int, seconds: float | None = None) -> Utterance:
         """The next turn or, given `seconds`, a short reply."""
-        clip = self._turn() if seconds is None else self._reply(seconds)
+        return self._placed(self._turn() if seconds is None else self._reply(seconds), start)
+
+    def _placed(self, clip: Clip, start: int) -> Utterance:
         gain = self._level / float(clip.samples.std())
         utterance = Utterance(self.name, max(start, self._silent_from), clip, gain)
         self._silent_from = utterance.end
@@ -242,7 +244,7 @@ def _cut_in(utterances: list[Utterance], airtime: _Airtime, style: Style, random
     return int(min(owed * random.uniform(0.7, 1.6), 0.8 * longest))
 
 
-def _by_talkativeness(names: list[str], supply: Mapping[str, Supply], random: np.random.Generator) -> str:
+def by_talkativeness(names: list[str], supply: Mapping[str, Supply], random: np.random.Generator) -> str:
     weights = np.array([supply[name].talkativeness for name in names])
     return names[random.choice(len(names), p=weights / weights.sum())]
 

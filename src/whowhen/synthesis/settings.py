@@ -69,11 +69,13 @@ class SynthSettings(CommandSettings):
         (2, 4), "Speakers in a conversation."
     )
     turn: Annotated[tuple[float, float], _PAIR, _within(0.3, 600)] = option(
-        (2, 8), "Seconds in a turn. Sentences are never cut."
+        (2, 8), "Seconds in a regular turn. Sentences are never cut."
     )
-    pause: float = option(0.4, "Mean seconds between turns, and between sentences.", ge=0, le=30)
-    overlap: float = option(0.1, "The share of the speech in which two people talk at once.", ge=0, le=0.4)
-    replies: float = option(0.2, "The chance that a turn gets a short reply.", ge=0, le=1)
+    pause: float = option(0.4, "Mean seconds between regular turns, and between sentences.", ge=0, le=30)
+    overlap: float = option(
+        0.1, "With regular turns, the share of the speech in which two people talk at once.", ge=0, le=0.4
+    )
+    replies: float = option(0.2, "The chance that a regular turn gets a short reply.", ge=0, le=1)
     levels: float = option(4.0, "Speakers are up to this many dB louder or softer.", ge=0, le=20)
     noise: float = option(0.5, "The share of conversations with noise.", ge=0, le=1)
     snr: Annotated[tuple[float, float], _PAIR, _within(0, 80)] = option(
@@ -81,7 +83,7 @@ class SynthSettings(CommandSettings):
     )
     rooms: float = option(0.3, "The share of conversations with reverberation.", ge=0, le=1)
     rt60: Annotated[tuple[float, float], _PAIR, _within(0.2, 1)] = option(
-        (0.2, 0.7), "Those rooms' reverberation time, in seconds."
+        (0.2, 0.7), "Simulated rooms' reverberation time, in seconds."
     )
     telephone: float = option(0.1, "The share of conversations in the telephone band.", ge=0, le=1)
     array: Literal["circle", "spread"] | None = option(

@@ -10,20 +10,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whowhen.audio import RATE, open_audio
+from whowhen.audio import RATE
 from whowhen.errors import InputError
 from whowhen.intervals import union
 from whowhen.synthesis.acoustics import VARIANTS, varied
-from whowhen.synthesis.mixer import Style, Supply, faded, opening
+from whowhen.synthesis.mixer import Style, Supply, Utterance, faded, opening
 from whowhen.synthesis.script import Text
 from whowhen.synthesis.tts import SpeechError, TtsVoice, sound_of
-from whowhen.synthesis.voices import Clip, cached_pcm, cached_sound, from_pcm, trimmed
+from whowhen.synthesis.voices import Clip, cached_recording, cached_sound, from_pcm, trimmed
 
 _LONGEST_CLIP = 12 * RATE
 _MOST_FAILURES = 3
 _CHOICES = 3
 # Seconds. Labels bridge pauses as short within a clip.
-_BRIDGED_PAUSE = 0.19
+BRIDGED_PAUSE = 0.19
 _SHORTEST_ADDITION = 1.0
 _log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class Talker:
 
     def supply(
         self, style: Style, turn: tuple[float, float], random: np.random.Generator, spoken: set[str]
-    ) -> Supply:
+    ) -> "TurnSupply":
         items = self.text.sentences or self.stretches
         material = Material(items, partial(self.clip, random), self.text.replies)
         return TurnSupply(self.name, material, style, turn, random, spoken)
@@ -76,12 +76,7 @@ class Talker:
             return None
 
     def _recorded(self, stretch: Stretch, random: np.random.Generator) -> Clip:
-        try:
-            status = stretch.path.stat()
-        except OSError as error:
-            raise InputError(f"{stretch.path}: {error.strerror}") from None
-        key = str(stretch.path.resolve()), status.st_size, status.st_mtime_ns
-        whole = cached_pcm(key, lambda: open_audio(stretch.path).mono())
+        key, whole = cached_recording(stretch.path)
         pcm = whole[round(stretch.start * RATE) : None if stretch.end is None else round(stretch.end * RATE)]
         chunks = np.array_split(pcm, max(math.ceil(len(pcm) / _LONGEST_CLIP), 1))
         index = int(random.integers(len(chunks)))
@@ -131,8 +126,16 @@ class TurnSupply(Supply):
         self._left: list = []
         self._seconds_a_letter = 0.07
 
+    def saying(self, start: int, seconds: float) -> Utterance:
+        """Speech of about this length, as far as whole sentences allow."""
+        is_short = seconds < _SHORTEST_ADDITION
+        return self._placed(self._reply(seconds) if is_short else self._lasting(seconds), start)
+
     def _turn(self) -> Clip:
-        wanted = round(math.exp(self._random.uniform(*np.log(self._turn_seconds))) * RATE)
+        return self._lasting(math.exp(self._random.uniform(*np.log(self._turn_seconds))))
+
+    def _lasting(self, seconds: float) -> Clip:
+        wanted = round(seconds * RATE)
         parts: list[tuple[int, Clip]] = []
         length = 0
         while not parts or wanted - length > _SHORTEST_ADDITION * RATE:
@@ -182,5 +185,5 @@ def _joined(parts: list[tuple[int, Clip]]) -> Clip:
     samples = np.zeros(parts[-1][0] + len(parts[-1][1].samples), np.float32)
     for start, clip in parts:
         samples[start : start + len(clip.samples)] = faded(clip.samples) / (clip.samples.std() + 1e-9)
-    speech = union(np.vstack([clip.speech + start for start, clip in parts]), gap=_BRIDGED_PAUSE * RATE)
+    speech = union(np.vstack([clip.speech + start for start, clip in parts]), gap=BRIDGED_PAUSE * RATE)
     return Clip(samples, speech.astype(int), " ".join(clip.text for _, clip in parts).strip())

@@ -94,5 +94,15 @@ def cached_pcm(key: object, make: Callable[[], np.ndarray]) -> np.ndarray:
     return stored
 
 
+def cached_recording(path: Path) -> tuple[object, np.ndarray]:
+    """A file's key in the cache, and its samples in mono as `cached_pcm` gives them."""
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    key = str(path.resolve()), status.st_size, status.st_mtime_ns
+    return key, cached_pcm(key, lambda: open_audio(path).mono())
+
+
 def from_pcm(pcm: np.ndarray) -> np.ndarray:
     return pcm.astype(np.float32) / FULL_SCALE
