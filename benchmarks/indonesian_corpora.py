@@ -57,11 +57,9 @@ def synthetic_test(folder: Path) -> Corpus:
 
 
 def real(folder: Path, data: Path) -> Path:
-    """Two hours from 30 speakers and their variants, to train and develop on."""
+    """Two hours from 30 speakers and their variants, in three sets of their own."""
     speakers = _indonesian(data / "voices" / "train")
-    return synthesise(
-        folder / "real", speakers, hours=2, split=(90, 10, 0), variants=4, **lifelike(data)
-    ).database
+    return synthesise(folder / "real", speakers, hours=2, variants=4, **lifelike(data)).database
 
 
 def real_test(folder: Path, data: Path) -> Corpus:

@@ -20,7 +20,8 @@ from whowhen.models.runtime import OnnxRuntime, choose_runtime
 from whowhen.models.segmentation import SPEAKERS_OF_CLASS, Segmenter
 from whowhen.models.voice_backend import load_backend, save_backend
 from whowhen.training.adapt.examples import Chunks, Examples, Remixer, labelled_chunk
-from whowhen.training.adapt.fine_tuning import SegmentationNetwork, powerset_loss
+from whowhen.training.adapt.fine_tuning import SegmentationNetwork
+from whowhen.training.adapt.losses import powerset_loss
 from whowhen.training.adapt.parts import DecodedAudio, Inspector, Part, joined, seconds_in
 from whowhen.training.adapt.rounds import plan_rounds
 from whowhen.training.adapt.settings import AdaptSettings

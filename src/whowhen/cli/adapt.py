@@ -14,6 +14,9 @@ from whowhen.training.adapt.settings import AdaptSettings
 from whowhen.training.run import keep_freed_memory
 
 _CORPORA_HELP = "Folders of audio with labels, folders from 'whowhen synth', or database.yml[:PROTOCOL]."
+_HOLD_HELP = (
+    "Real recordings, with no labels, on which the results must stay much the same. Repeat it for more."
+)
 
 
 @command
@@ -26,6 +29,7 @@ def adapt(
         str | None, typer.Option(metavar="CORPUS", help="Stop training and choose thresholds on this.")
     ] = None,
     test: Annotated[str | None, typer.Option(metavar="CORPUS", help="Judge the result on this.")] = None,
+    hold: Annotated[list[Path] | None, typer.Option(metavar="AUDIO_OR_DIR", help=_HOLD_HELP)] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace earlier results in DIR.")] = False,
     as_json: AsJson = False,
     **flags: Any,
@@ -42,6 +46,7 @@ def adapt(
             folder,
             development=development,
             test=test,
+            hold=hold,
             config=config,
             force=force,
             progress=progress,

@@ -24,6 +24,8 @@ def adaptation_text(report: Report) -> str:
         for corpus in report["held_out"]
     ]
     chosen = ", ".join(f"{key} = {value}" for key, value in report["changes"].items())
+    if report["helped"] and report.get("drift") is not None:
+        chosen += f"\nOn the held audio, DER against the original's results is {cell(report['drift'])}%."
     return "\n\n".join(
         [
             *blocks,

@@ -22,7 +22,9 @@ from whowhen.models.segmentation import Segmenter
 from whowhen.options import Options
 from whowhen.options.config import Config, write_config
 from whowhen.report.adaptation import plot_confusions
+from whowhen.synthesis.sounds import Paths, audio_files
 from whowhen.threads import one_blas_thread
+from whowhen.training.adapt.holding import HeldAudio, divide_held_audio
 from whowhen.training.adapt.outcome import Adapted, HeldOut, Judge, Training
 from whowhen.training.adapt.parts import Inspector, Part, fingerprint, seconds_in
 from whowhen.training.adapt.rounds import Round, plan_rounds
@@ -44,6 +46,7 @@ def adapt(
     *,
     development: CorpusLike | None = None,
     test: CorpusLike | None = None,
+    hold: Paths = None,
     config: ConfigLike | None = None,
     threads: int | None = None,
     force: bool = False,
@@ -52,6 +55,7 @@ def adapt(
 ) -> Adapted:
     """Fit the segmenter, an embedding back end, the counting model and thresholds; score on held-out data.
 
+    `hold` is files or folders of real, unlabelled recordings, on which the results must stay much the same.
     `config` gives the models and options to start from, and `settings` are those of `AdaptSettings`.
     Work is kept in `folder` until it is done, so the same call resumes after an interruption.
     """
@@ -66,6 +70,8 @@ def adapt(
     }
     if not loaded or any("train" not in subsets for subsets in loaded.values()):
         raise UsageError("adapting needs a corpus, and each protocol a train subset")
+    if (held_files := audio_files(hold)) and chosen.method == "paper":
+        raise UsageError("the paper's method holds the model to no audio; leave out --hold or --method")
 
     options = original.options.changed({"voice_model": resolved(original.options.voice_model)})
     runtime, work = choose_runtime(options.device, options.precision, options.workers), folder / _WORK
@@ -79,6 +85,9 @@ def adapt(
             for role, corpus in extra.items()
         }
         rounds = plan_rounds(sets, given, chosen.folds, chosen.seed, inspector.note)
+        held = HeldAudio()
+        if held_files:
+            held = divide_held_audio(inspector.unlabelled(held_files), original, work / "sound")
     except WhowhenError:
         _remove(work / "sound", up_to=folder)
         raise
@@ -92,7 +101,7 @@ def adapt(
                 stage = f"fold {number + 1} of {len(rounds) - 1}: " if number < len(rounds) - 1 else ""
                 progress((number + share) / len(rounds), stage + caption)
 
-            changes, training = _adapt_round(split, options, start, model, chosen, work, report)
+            changes, training = _adapt_round(split, held, options, start, model, chosen, work, report)
             old = before.tallies(split.test, lambda share: report(0.9 + share / 20, "scoring the original"))
             after = Judge(Diarizer(options.changed(changes))) if changes else before
             new = after.tallies(split.test, lambda share: report(0.95 + share / 20, "scoring the adapted"))
@@ -109,6 +118,7 @@ def adapt(
 
 def _adapt_round(
     split: Round,
+    held: HeldAudio,
     options: Options,
     start: Path,
     model: EmbeddingModel,
@@ -123,21 +133,28 @@ def _adapt_round(
         progress(0.7 * share, caption)
 
     # A run with other data or settings leaves this one's checkpoint alone.
-    recipe = ascii((fingerprint(split.train, split.development), settings, sha256_of(start)))
+    recipe = ascii((fingerprint(split.train, split.development, held.train), settings, sha256_of(start)))
     folder = work / hashlib.sha256(recipe.encode()).hexdigest()[:16]
     trained, backend = folder / "trained.onnx", folder / "backend.npz"
-    tuned = fine_tune(start, split.train, split.development, settings, folder, options.workers, report_step)
+    tuned = fine_tune(
+        start, split.train, split.development, settings, folder, options.workers, report_step, held=held.train
+    )
     write_atomically(trained, tuned.model)
     blends = write_blends(start, trained, settings) if tuned.changed else {}
+    if settings.method == "paper":
+        share = max(blends, default=0)
+        return {"segmentation": blends[share]} if blends else {}, Training(tuned.losses, share)
     progress(0.7, "fitting the embedding back end")
     fitted = fit_backend(split.train, model, backend, settings.seed, options.workers)
     threshold, journal = model.calibration.threshold, folder / "trials.jsonl"
-    chooser = Chooser(options, threshold, split.development, journal, partial(progress, 0.8))
+    chooser = Chooser(
+        options, threshold, split.development, journal, partial(progress, 0.8), held.check, settings.drift
+    )
     changes = chooser.choose(
-        blends.values(), backend if fitted else None, split.train, folder / "counting.json"
+        list(blends.values()), backend if fitted else None, split.train, folder / "counting.json"
     )
     blend = next((share for share, path in blends.items() if path == changes.get("segmentation")), 0)
-    return changes, Training(tuned.losses, blend)
+    return changes, Training(tuned.losses, blend, chooser.drift(changes))
 
 
 def _name(source: CorpusLike) -> str:

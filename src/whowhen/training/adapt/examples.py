@@ -44,8 +44,13 @@ def labelled_chunk(sound: np.ndarray, spans: Sequence[np.ndarray], length: int, 
     return Chunk(padded, talking[:_SPEAKERS].T, 1 - talking[_SPEAKERS:].max(axis=0, initial=0))
 
 
-def stacked(chunks: Sequence[Chunk]) -> tuple[np.ndarray, ...]:
-    return tuple(map(np.stack, zip(*chunks, strict=True)))
+def stacked(rows: Sequence[tuple]) -> tuple[np.ndarray, ...]:
+    return tuple(map(np.stack, zip(*rows, strict=True)))
+
+
+def is_treated_as_mixed(part: Part, settings: AdaptSettings) -> bool:
+    """The paper's method trusts a mixer's labels like any others."""
+    return part.mixed and settings.method != "paper"
 
 
 class Chunks:
@@ -155,11 +160,17 @@ class Examples:
         for corpus in by_corpus(parts).values():
             small = seconds_in(corpus) < _REMIX_UNDER_SECONDS
             share = _REMIX_SHARE * small if settings.remix is None else settings.remix
-            self._sources.append((Chunks(corpus, length), Remixer(corpus if share else (), length), share))
+            remixer, mixed = (
+                Remixer(corpus if share else (), length),
+                is_treated_as_mixed(corpus[0], settings),
+            )
+            self._sources.append((Chunks(corpus, length), remixer, share, mixed))
 
     def __call__(self, random: np.random.Generator) -> tuple[np.ndarray, ...]:
+        """The fields of some chunks, and for each whether it is from a mixed corpus."""
         return stacked([self._one(random) for _ in range(self._batch)])
 
-    def _one(self, random: np.random.Generator) -> Chunk:
-        chunks, remixer, share = self._sources[random.integers(len(self._sources))]
-        return (remixer.draw(random) if random.random() < share else None) or chunks.draw(random)
+    def _one(self, random: np.random.Generator) -> tuple:
+        chunks, remixer, share, mixed = self._sources[random.integers(len(self._sources))]
+        chunk = (remixer.draw(random) if random.random() < share else None) or chunks.draw(random)
+        return *chunk, mixed

@@ -1,9 +1,8 @@
-"""Fine-tuning segmentation-3.0 in torch, with the permutation-invariant powerset loss."""
+"""Fine-tuning segmentation-3.0 in torch: the network, its schedule, and blends of its weights."""
 
 import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
-from itertools import permutations
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,22 +12,26 @@ from onnx import numpy_helper
 from torch import nn
 from torch.nn import functional
 
+from whowhen.audio import RATE
 from whowhen.errors import ModelError
 from whowhen.files import write_atomically
 from whowhen.models.model_file import parse_onnx, read_model
-from whowhen.models.segmentation import SPEAKERS_OF_CLASS, WINDOW
+from whowhen.models.segmentation import WINDOW
 from whowhen.models.segmentation_graph import FILTERS, without_top_band
-from whowhen.training.adapt.examples import Chunks, Examples, stacked
+from whowhen.training.adapt.examples import Chunks, Examples, is_treated_as_mixed, stacked
+from whowhen.training.adapt.holding import HeldExamples
+from whowhen.training.adapt.losses import ENGINE_LAG, holding_loss, mixed_loss, powerset_loss
 from whowhen.training.adapt.parts import Part, by_corpus, fingerprint, seconds_in
 from whowhen.training.adapt.settings import AdaptSettings
-from whowhen.training.loop import Schedule, Task, Validation, fit
+from whowhen.training.loop import MakeBatch, Schedule, Task, Validation, fit
 
-CHECKS = 10
+CHECKS, _PATIENCE = 10, 3
 _EPOCHS, _LEAST_SECONDS = 2, 3 * 3600
+# Beyond this, mixed conversations mostly repeat their clips.
+_MOST_MIXED_SECONDS = 3 * 3600
 _RATE, _STEPS_AT_FULL_RATE = 1e-3, 300
 _BLENDS = (0.15, 0.5, 1.0)
 _VALIDATION_WINDOWS, _VALIDATION_BATCH, _VALIDATION_BLEND = 60, 10, 0.5
-_ORDERS = list(permutations(range(SPEAKERS_OF_CLASS.shape[1])))
 _LAYERS, _UNITS, _STRIDE, _POOL = 4, 128, 10, 3
 # ONNX orders an LSTM's gates input, output, forget, cell; torch has input, forget, cell, output.
 _TORCH_GATES = [0, 2, 3, 1]
@@ -44,13 +47,47 @@ class FineTuned(NamedTuple):
 
 
 class SegmentationTask(Task):
-    def __init__(self, start: Path, frozen: int) -> None:
+    def __init__(self, start: Path, settings: AdaptSettings, any_mixed: bool) -> None:
         super().__init__()
-        self.network = SegmentationNetwork(start)
-        self.network.freeze(frozen)
+        self.network, self.original = SegmentationNetwork(start), SegmentationNetwork(start)
+        self.network.freeze(settings.frozen)
+        self.original.requires_grad_(False)
+        # Held audio must not undo the lead that mixed conversations teach.
+        self._hold_weight, self._lead = settings.hold_weight, ENGINE_LAG if any_mixed else 0
 
-    def forward(self, done: float, sound: torch.Tensor, *targets: torch.Tensor) -> torch.Tensor:
-        return powerset_loss(self.network(sound), *targets)
+    def forward(
+        self,
+        done: float,
+        sound: torch.Tensor,
+        activity: torch.Tensor,
+        counted: torch.Tensor,
+        mixed: torch.Tensor,
+        held: torch.Tensor,
+    ) -> torch.Tensor:
+        """`mixed` tells for each chunk of `sound` whether a mixer made it. `held` has no labels."""
+        if not len(held) and not mixed.any():
+            return powerset_loss(self.network(sound), activity, counted)
+        bands, count = self.network.filtered(torch.cat([sound, held])), len(sound)
+        scores, original = self.network.classified(bands), self.original.classified(bands)
+        loss = _labelled_loss(scores[:count], original[:count], sound, activity, counted, mixed)
+        if len(held):
+            loss = loss + self._hold_weight * holding_loss(scores[count:], original[count:], self._lead)
+        return loss
+
+
+def _labelled_loss(
+    scores: torch.Tensor,
+    original: torch.Tensor,
+    sound: torch.Tensor,
+    activity: torch.Tensor,
+    counted: torch.Tensor,
+    mixed: torch.Tensor,
+) -> torch.Tensor:
+    loss = powerset_loss(scores[~mixed], activity[~mixed], counted[~mixed]) * (~mixed).sum()
+    if mixed.any():
+        chosen = (values[mixed] for values in (scores, original, sound, activity, counted))
+        loss = loss + mixed_loss(*chosen) * mixed.sum()
+    return loss / len(mixed)
 
 
 def fine_tune(
@@ -61,23 +98,28 @@ def fine_tune(
     folder: Path,
     threads: int,
     progress: Callable[[float, str], object] = lambda share, caption: None,
-    on_check: Callable[[int, Callable[[], bytes]], object] = lambda number, model: None,
+    held: Sequence[Part] = (),
 ) -> FineTuned:
     """Train from the model in `start`, or go on from the checkpoint in `folder`.
 
-    With patience, the result is the check with the lowest development loss. `on_check` may export any.
+    With patience, the result is the check with the lowest development loss.
+    `held` is unlabelled audio, on which the outputs are to stay as they are.
     """
-    schedule, batches = _schedule(seconds_in(train), settings), _validation_batches(development)
-    original = SegmentationNetwork(start)
+    schedule, batches = _schedule(train, settings), _validation_batches(development, settings)
+    patience = settings.patience
+    if patience is None:
+        # A few development voices give a noisy loss, which would stop it before the learning rate has fallen.
+        patience = 0 if all(part.mixed for part in train) else _PATIENCE
     losses: list[tuple[int, float]] = []
+    original_scores: list[torch.Tensor] = []
 
     def development_loss(task: SegmentationTask) -> float:
-        on_check(len(losses), task.network.exported)
-        network = task.network.blended(original, settings.blend or _VALIDATION_BLEND)
-        tensors = (
-            [torch.from_numpy(array).to(network.filters.device) for array in batch] for batch in batches
-        )
-        each = [powerset_loss(network(sound), *targets).item() for sound, *targets in tensors]
+        network, each = task.network.blended(task.original, settings.blend or _VALIDATION_BLEND), []
+        for index, batch in enumerate(batches):
+            sound, *targets = (torch.from_numpy(array).to(network.filters.device) for array in batch)
+            if index == len(original_scores):
+                original_scores.append(task.original(sound))
+            each.append(_labelled_loss(network(sound), original_scores[index], sound, *targets).item())
         return float(np.average(each, weights=[len(batch[0]) for batch in batches]))
 
     def on_step(step: int, loss: float) -> None:
@@ -85,23 +127,23 @@ def fine_tune(
         progress(step / schedule.steps, caption)
 
     task = fit(
-        lambda: SegmentationTask(start, settings.frozen),
-        Examples(train, settings),
+        lambda: SegmentationTask(start, settings, any(is_treated_as_mixed(part, settings) for part in train)),
+        _batch_maker(train, held, settings),
         schedule,
         folder,
-        settings.model_dump() | {"data": fingerprint(train, development)},
+        settings.model_dump() | {"data": fingerprint(train, development, held)},
         threads,
         on_step,
         Validation(
             development_loss,
             every=schedule.steps // CHECKS,
-            patience=settings.patience or None,
-            keep_best=bool(settings.patience),
+            patience=patience or None,
+            keep_best=bool(patience),
             on_result=lambda step, loss: losses.append((step, loss)),
         ),
     )
     improved = min(loss for _, loss in losses) < losses[0][1]
-    return FineTuned(task.network.exported(), losses, improved or not settings.patience)
+    return FineTuned(task.network.exported(), losses, improved or not patience)
 
 
 def write_blends(start: Path, trained: Path, settings: AdaptSettings) -> dict[float, Path]:
@@ -114,39 +156,42 @@ def write_blends(start: Path, trained: Path, settings: AdaptSettings) -> dict[fl
     return paths
 
 
-def _schedule(seconds: float, settings: AdaptSettings) -> Schedule:
-    total = settings.epochs * seconds if settings.epochs else max(_EPOCHS * seconds, _LEAST_SECONDS)
+def _batch_maker(train: Sequence[Part], held: Sequence[Part], settings: AdaptSettings) -> MakeBatch:
+    """A batch has labelled examples and, if there is any audio to hold to, half as many of that."""
+    examples, length = Examples(train, settings), round(settings.chunk * RATE)
+    mixed = [part for part in train if is_treated_as_mixed(part, settings)]
+    count = math.ceil(settings.batch / 2) if settings.hold_weight and (held or mixed) else 0
+    held_examples = HeldExamples(held, mixed, length, settings.seed)
+
+    def batch(random: np.random.Generator) -> tuple[np.ndarray, ...]:
+        labelled, sounds = examples(random), [held_examples.draw(random) for _ in range(count)]
+        return *labelled, np.array(sounds, np.float32).reshape(count, length)
+
+    return batch
+
+
+def _schedule(train: Sequence[Part], settings: AdaptSettings) -> Schedule:
+    seconds, mixed = seconds_in(train), seconds_in(part for part in train if part.mixed)
+    if settings.epochs:
+        total = settings.epochs * seconds
+    else:
+        total = max(_EPOCHS * (seconds - mixed + min(mixed, _MOST_MIXED_SECONDS)), _LEAST_SECONDS)
     steps = CHECKS * math.ceil(total / (settings.chunk * settings.batch * CHECKS))
     # Weights wander with the square root of the steps, and a blend needs them near the original.
     rate = settings.learning_rate or _RATE * math.sqrt(min(_STEPS_AT_FULL_RATE / steps, 1))
     return Schedule(steps, settings.seed, rate, 0, "adam", settings.decay, clip=settings.clip or None)
 
 
-def _validation_batches(parts: Sequence[Part]) -> list[tuple[np.ndarray, ...]]:
+def _validation_batches(parts: Sequence[Part], settings: AdaptSettings) -> list[tuple[np.ndarray, ...]]:
     """In the engine's windows, whatever the length of the examples."""
     corpora = by_corpus(parts).values()
     most = math.ceil(_VALIDATION_WINDOWS / len(corpora))
-    chunks = [chunk for corpus in corpora for chunk in Chunks(corpus, WINDOW).consecutive(most)]
-    return [stacked(chunks[at : at + _VALIDATION_BATCH]) for at in range(0, len(chunks), _VALIDATION_BATCH)]
-
-
-def powerset_loss(scores: torch.Tensor, activity: torch.Tensor, counted: torch.Tensor) -> torch.Tensor:
-    """The mean negative log-likelihood, with each chunk's speakers in the order nearest to the prediction.
-
-    `scores` is (batch, frames, 7) log-probabilities, `activity` (batch, frames, 3) zeros and ones, and
-    `counted` (batch, frames) weights. Where three people talk, any two of them are right.
-    """
-    members = torch.from_numpy(SPEAKERS_OF_CLASS).to(scores.device)
-    targets = activity[:, :, _ORDERS].movedim(2, 1)
-    distances = (targets[:, :, :, None] - members).abs().sum(dim=4)
-    right = distances == distances.amin(dim=3, keepdim=True)
-    frame_losses = -scores[:, None].masked_fill(~right, -torch.inf).logsumexp(dim=3)
-    losses = (frame_losses * counted[:, None]).sum(dim=2)
-    predicted = members[scores.argmax(dim=2)][:, None]
-    errors = ((targets - predicted).square().sum(dim=3) * counted[:, None]).sum(dim=2)
-    # Of orders that tie, the likeliest, so that the order of the labels never matters.
-    nearest = losses.masked_fill(errors > errors.amin(dim=1, keepdim=True), torch.inf)
-    return nearest.amin(dim=1).sum() / counted.sum().clamp(min=1)
+    rows = [
+        (*chunk, is_treated_as_mixed(corpus[0], settings))
+        for corpus in corpora
+        for chunk in Chunks(corpus, WINDOW).consecutive(most)
+    ]
+    return [stacked(rows[at : at + _VALIDATION_BATCH]) for at in range(0, len(rows), _VALIDATION_BATCH)]
 
 
 class SegmentationNetwork(nn.Module):
@@ -190,18 +235,25 @@ class SegmentationNetwork(nn.Module):
         return network
 
     def forward(self, sound: torch.Tensor) -> torch.Tensor:
+        return self.classified(self.filtered(sound))
+
+    def filtered(self, sound: torch.Tensor) -> torch.Tensor:
+        """The sinc layer's (batch, 80, 1, steps) magnitudes, which are the same for every adapted network."""
         sound = functional.layer_norm(sound, sound.shape[1:])
         # As in the engine: ten channels at stride 1 are much faster than one at stride 10.
         phases = functional.pad(sound, (0, _STRIDE - 1))
         phases = phases[:, : phases.shape[1] // _STRIDE * _STRIDE].unflatten(1, (-1, _STRIDE))
-        hidden = _convolved(phases.transpose(1, 2)[:, :, None], self.filters, self.offsets).abs()
+        bands = _convolved(phases.transpose(1, 2)[:, :, None], self.filters, self.offsets).abs()
+        return functional.max_pool2d(bands, (1, _POOL))
+
+    def classified(self, hidden: torch.Tensor) -> torch.Tensor:
         for norm, convolution in zip(self.norms, (*self.convolutions, None), strict=True):
-            hidden = functional.max_pool2d(hidden, (1, _POOL))
             hidden = functional.leaky_relu(
                 functional.group_norm(hidden, hidden.shape[1], norm.weight, norm.bias)
             )
             if convolution is not None:
                 hidden = _convolved(hidden, convolution.weight, convolution.bias)
+                hidden = functional.max_pool2d(hidden, (1, _POOL))
         hidden = hidden[:, :, 0].permute(2, 0, 1)
         for layer in self.recurrent:
             hidden = layer(hidden)[0]

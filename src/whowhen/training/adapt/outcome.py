@@ -71,6 +71,8 @@ class Training(NamedTuple):
     """On development data, by step."""
     blend: float
     """How far the chosen segmenter lies from the original towards the trained one."""
+    drift: float | None = None
+    """The DER of the chosen changes against the original's results on held audio, if there was any."""
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,7 @@ class Adapted:
             "changes": dict(self.changes),
             "development_losses": [{"step": step, "loss": loss} for step, loss in self.training.losses],
             "blend": self.training.blend,
+            "drift": self.training.drift,
             "settings": dict(self.settings),
             "notes": list(self.notes),
         }

@@ -21,8 +21,10 @@ from whowhen.formats.text import some_of
 from whowhen.intervals import intersection, runs, union
 from whowhen.models.segmentation import FRAME_SECONDS, WINDOW, Segmenter
 from whowhen.options import Options
+from whowhen.synthesis.dataset import is_mixed
 from whowhen.threads import in_order
 from whowhen.timeline import clock
+from whowhen.turns import Diarization
 
 # Half the size of float32, and unlike integers as exact for a quiet recording as for a loud one.
 _TYPE = np.dtype(np.float16)
@@ -76,6 +78,11 @@ class Part:
     def spans(self) -> list[np.ndarray]:
         """Each speaker's (n, 2) seconds."""
         return list(self.recording.reference.spans().values())
+
+    @cached_property
+    def mixed(self) -> bool:
+        """Whether `whowhen synth` made it, so that its pauses and labels are ours and not a real corpus's."""
+        return self.recording.audio is not None and is_mixed(self.recording.audio)
 
     @property
     def has_speech(self) -> bool:
@@ -156,6 +163,23 @@ class Inspector:
                 f"figures: {some_of(sorted(known), 5)}"
             )
         return found
+
+    def unlabelled(self, files: Sequence[Path]) -> list[Part]:
+        """Whole recordings for holding, with empty references. Sound that a labelled set had is refused."""
+        parts = []
+        for done, audio in enumerate(files):
+            self._progress(done / len(files), "checking the audio for holding")
+            try:
+                sound = decode(audio, self._options.track, self._folder)
+            except InputError as error:
+                self.note(f"{error}; left out")
+                continue
+            part = Part(
+                Recording(audio.stem, Diarization(), audio), sound, np.array([[0, sound.seconds]]), ""
+            )
+            if part.seconds and self._is_new("holding", part):
+                parts.append(part)
+        return parts
 
     def note(self, text: str) -> None:
         self.notes.append(text)
