@@ -1,6 +1,6 @@
 """The GMM-HMM engine's errors with default options.
 
-    python benchmarks/gmm_accuracy.py MEETINGS [--only recordings|ten-minutes|arrays]
+    python benchmarks/gmm_accuracy.py MEETINGS [--only recordings|interviews|sounds|ten-minutes|arrays]
 
 MEETINGS is the folder that simulate_meetings.py wrote. The ten-minute meetings are mixed here, from
 $WHOWHEN_DATA/voices/test, whose speakers have under a minute each, so their clips repeat.
@@ -8,11 +8,17 @@ $WHOWHEN_DATA/voices/test, whose speakers have under a minute each, so their cli
 
 import argparse
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
+import gmm_cases
 import numpy as np
+import real_speech
+from counting import wrong_words
 from measuring import labelled, pooled
+from real_speech import Case
 from simulate_meetings import SPEAKERS, has_enough
 
 from whowhen import Diarizer
@@ -30,13 +36,52 @@ CONDITIONS = {
     "TDOA-MDM": {"channels": "array"},
 }
 TEN_MINUTE_MEETINGS = 8
-Rows = Iterator[tuple[str, list[Tally]]]
+
+
+class Row(NamedTuple):
+    name: str
+    tallies: list[Tally]
+    wrong_words: float | None = None
+    """In percent."""
+
+
+Rows = Iterator[Row]
+
+
+def scored(name: str, cases: Iterable[Case]) -> Row:
+    diarizer, tallies, wrong, words = Diarizer(engine="gmm"), [], 0, 0
+    for case in cases:
+        result = diarizer(case.samples, sample_rate=RATE)
+        tallies.append(score(case.reference, result))
+        if case.words:
+            wrong, words = wrong + wrong_words(case.words, result), words + len(case.words)
+    return Row(name, tallies, 100 * wrong / words if words else None)
 
 
 def recordings(data: Path) -> Rows:
-    diarizer = Diarizer(engine="gmm")
     for name in ("real", "mixed"):
-        yield name, [score(reference, diarizer(path)) for path, reference in labelled(data / name)]
+        yield scored(name, real_speech.SETS[name](data))
+    yield scored("fresh, held out", islice(real_speech.SETS["fresh"](data), 18))
+
+
+def interviews(data: Path) -> Rows:
+    yield scored("interviews, fitted", gmm_cases.interviews(data, held_out=False))
+    yield scored("interviews, held out", gmm_cases.interviews(data, held_out=True))
+    yield scored("excerpts, held out", gmm_cases.excerpts(data, held_out=True))
+    yield scored("joins, held out", islice(gmm_cases.joins(data, held_out=True), 8))
+
+
+def sounds(data: Path) -> Rows:
+    yield scored(
+        "real among held-out sounds", gmm_cases.among_sounds(real_speech.SETS["real"](data), data, True)
+    )
+    diarizer = Diarizer(engine="gmm")
+    groups = {"noise": gmm_cases.sounds(data, "noise", held_out=True)}
+    groups |= {case.name: [case] for case in gmm_cases.sounds(data, "music", held_out=True)}
+    for kind, cases in groups.items():
+        results = [diarizer(case.samples, sample_rate=RATE) for case in cases]
+        share = sum(sum(each.totals.values()) for each in results) / sum(each.duration for each in results)
+        print(f"Of held-out {kind} alone, {share:.1%} is taken for speech.")
 
 
 def ten_minutes(data: Path) -> Rows:
@@ -48,37 +93,51 @@ def ten_minutes(data: Path) -> Rows:
         reference = conversation.reference()
         for tallies, samples in ((dry, conversation.samples()), (in_rooms, room.samples()[0])):
             tallies.append(score(reference, diarizer(samples, sample_rate=RATE, speech=reference), FORGIVING))
-    yield "ten minutes, dry *", dry
-    yield "ten minutes, in a room *", in_rooms
-    yield "ten minutes, all *", dry + in_rooms
+    yield Row("ten minutes, dry *", dry)
+    yield Row("ten minutes, in a room *", in_rooms)
+    yield Row("ten minutes, all *", dry + in_rooms)
 
 
 def arrays(meetings: Path) -> Rows:
     for name, options in CONDITIONS.items():
         diarizer, files = Diarizer(engine="gmm", **options), labelled(meetings / "evaluation")
-        yield name, [score(reference, diarizer(path)) for path, reference in files]
-        yield f"{name} *", [score(labels, diarizer(path, speech=labels), FORGIVING) for path, labels in files]
+        yield Row(name, [score(reference, diarizer(path)) for path, reference in files])
+        yield Row(
+            f"{name} *", [score(labels, diarizer(path, speech=labels), FORGIVING) for path, labels in files]
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("meetings", type=Path)
-    parser.add_argument("--only", choices=["recordings", "ten-minutes", "arrays"])
+    parser.add_argument("--only", choices=["recordings", "interviews", "sounds", "ten-minutes", "arrays"])
     arguments, data = parser.parse_args(), Path(os.environ["WHOWHEN_DATA"])
     parts = {
         "recordings": recordings(data),
+        "interviews": interviews(data),
+        "sounds": sounds(data),
         "ten-minutes": ten_minutes(data),
         "arrays": arrays(arguments.meetings),
     }
     rows = []
     for part in [parts[arguments.only]] if arguments.only else parts.values():
-        for name, tallies in part:
+        for name, tallies, words in part:
             total, each = pooled(tallies), [tally.der for tally in tallies]
             rates = total.der, total.miss, total.false_alarm, total.confusion, np.median(each), max(each)
-            rows.append([name, *rates, f"{total.counted_right} of {total.files}"])
-    print(
-        text_table(["%", "DER", "miss", "false alarm", "confusion", "median", "worst", "count right"], rows)
-    )
+            rows.append([name, *rates, f"{total.counted_right} of {total.files}", words])
+    headings = [
+        "%",
+        "DER",
+        "miss",
+        "false alarm",
+        "confusion",
+        "median",
+        "worst",
+        "count right",
+        "wrong words",
+    ]
+    print(text_table(headings, rows))
+    print("The interviews' references leave out fillers and short replies, so judge those by their words.")
     print("* Reference speech regions, a 0.25 s collar, overlap skipped.")
 
 

@@ -57,6 +57,8 @@ SWEEPS = [
 ]
 DEPARTURES = [
     {},
+    {"merging": "bic"},
+    {"merging": "odds"},
     {"start": "linear"},
     {"start": "friends"},
     {"ccr": 7, "ccr_growth": 0},

@@ -7,9 +7,18 @@ import numpy as np
 import pytest
 
 from whowhen.engines.gmm import speakers as whole_recording
-from whowhen.engines.gmm.clustering import Agglomeration, Purifier, cluster_stretch, initial_count
+from whowhen.engines.gmm.clustering import (
+    Agglomeration,
+    Purifier,
+    cluster_stretch,
+    initial_count,
+    merges_by_odds,
+    next_merges,
+)
 from whowhen.engines.gmm.features import SpeechFeatures
 from whowhen.engines.gmm.hmm import Hmm
+from whowhen.engines.gmm.odds import WEIGHTS
+from whowhen.engines.gmm.replays import without_replays
 from whowhen.engines.gmm.speakers import decode_turns, find_speakers, hmm_of, within_hints
 from whowhen.options.sections import GmmOptions
 
@@ -27,23 +36,25 @@ THESIS = {
 }
 
 
-def planted(order, apart=1.5, seats=None):
-    """Turns of 4 s, each followed by a pause. A source has many sounds, as a voice does."""
+def planted(order, apart=1.5, seats=None, accent=0):
+    """Turns of 4 s, each followed by a pause. A source has many sounds, as a voice does.
+
+    With no `accent`, one source is another plus a constant, which is all that a new microphone does.
+    """
     random, truth = np.random.default_rng(0), np.repeat(order, TURN)
     sounds, voices = random.normal(size=(60, 8)), apart * random.normal(size=(max(order) + 1, 8))
-    frames = (
-        sounds[random.integers(60, size=len(truth))]
-        + voices[truth]
-        + 0.3 * random.normal(size=(len(truth), 8))
-    )
+    said = random.integers(60, size=len(truth))
+    frames = sounds[said] + voices[truth] + 0.3 * random.normal(size=(len(truth), 8))
     starts = 5 * np.arange(len(order))
     times = (100 * starts[:, None] + np.arange(TURN)).ravel()
     delays = None
     if seats is not None:
         delays = np.repeat(np.array(seats)[order], 20, axis=0) + random.normal(0, 0.3, (20 * len(order), 2))
-    return SpeechFeatures(
-        5.0 * len(order), np.c_[starts, starts + 4.0], times, frames.astype(np.float16), delays
-    )
+    frames += accent * random.normal(size=(len(voices), 60, 8))[truth, said]
+    log_pitch = np.log(120) + 0.2 * apart * truth
+    log_pitch += 0.1 * random.normal(size=len(truth))
+    regions = np.c_[starts, starts + 4.0]
+    return SpeechFeatures(5.0 * len(order), regions, times, frames.astype(np.float16), log_pitch, delays)
 
 
 def hmm_for(speech, **options):
@@ -59,6 +70,7 @@ def labels(result):
     return [result.speakers.index(turn.speaker) for turn in result]
 
 
+by_each_rule = pytest.mark.parametrize(("merging", "accent"), [("bic", 0), ("auto", 1)])
 THREE = [0, 0, 1, 1, 2, 2, 0, 1, 1, 2, 0, 0, 2, 2, 1, 0, 1, 2]
 
 
@@ -76,11 +88,56 @@ THREE = [0, 0, 1, 1, 2, 2, 0, 1, 1, 2, 0, 0, 2, 2, 1, 0, 1, 2]
     ],
     ids=lambda options: "-".join(list(options)[-2:]),
 )
-def test_three_separate_sources_end_as_three_and_every_frame_is_labelled(options):
-    speech = planted(THREE)
-    result = diarized(speech, **options)
+@by_each_rule
+def test_three_separate_sources_end_as_three_and_every_frame_is_labelled(options, merging, accent):
+    speech = planted(THREE, accent=accent)
+    result = diarized(speech, merging=merging, **options)
     assert labels(result) == THREE
     assert result.speech().tolist() == speech.regions.tolist()
+
+
+@pytest.mark.parametrize(
+    ("options", "has_delays", "by_odds"),
+    [
+        ({}, False, True),
+        ({"transition_weight": 3, "final_min_duration": 1}, False, True),
+        ({}, True, False),
+        ({"delays": False}, True, True),
+        ({"merging": "odds", "merge_threshold": 0}, True, True),
+        ({"merging": "bic"}, False, False),
+        ({"merge_threshold": -0.3}, False, False),
+        ({"keep_frames": 0.9}, False, False),
+        (THESIS, False, False),
+    ],
+)
+def test_delays_and_the_options_of_delta_bic_select_it(options, has_delays, by_odds):
+    assert merges_by_odds(GmmOptions(**options), has_delays) is by_odds
+
+
+def test_sure_merges_of_other_clusters_join_the_likeliest():
+    pairs = [(0, 1), (0, 2), (2, 3), (4, 5)]
+    assert next_merges(pairs, np.array([9, 8, 7, 1])) == [0, 2]
+    assert next_merges(pairs, np.array([-3, -1, -2, -4])) == [1]
+
+
+def test_the_cues_tell_two_halves_of_one_source_from_another_source():
+    order = np.repeat([0, 1] * 8, TURN)
+    hmm, early = hmm_for(planted([0, 1] * 8, accent=1)), np.arange(len(order)) < 8 * TURN
+    groups = (order == 0) & early, (order == 0) & ~early, order == 1
+    pairs, cues = Agglomeration(hmm, [hmm.cluster(np.flatnonzero(group)) for group in groups]).cues()
+    assert pairs[0] == (0, 1)
+    assert cues.keys() == WEIGHTS.keys()
+    for name in ("likelihood ratio", "voice distance", "trusted pitch distance", "shared time"):
+        assert cues[name][0] < cues[name][1:].min(), name
+    assert cues["trusted voice similarity"][0] > cues["trusted voice similarity"][1:].max()
+
+
+def test_a_replayed_turn_counts_once():
+    speech, frames = planted([0, 1, 0, 1]), np.arange(4 * TURN)
+    assert without_replays(speech, frames).tolist() == frames.tolist()
+    speech.cepstra[2 * TURN : 3 * TURN] = speech.cepstra[:TURN]
+    assert without_replays(speech, frames).tolist() == frames[frames // TURN != 2].tolist()
+    assert without_replays(speech, frames[:1]).tolist() == [0]
 
 
 def test_ccr_sets_the_initial_count_and_each_models_size():
@@ -154,12 +211,13 @@ def short_blocks(monkeypatch):
     monkeypatch.setattr(whole_recording, "_SAMPLE_FRAMES", 5 * TURN)
 
 
-def test_blocks_keep_their_labels_whatever_the_threads(short_blocks):
+@by_each_rule
+def test_blocks_keep_their_labels_whatever_the_threads(short_blocks, merging, accent):
     order = [0, 1] * 6 + [1, 2] * 12 + [3, 3, 0] * 4
-    speech, options, shares = planted(order), GmmOptions(), []
+    speech, options, shares = planted(order, accent=accent), GmmOptions(merging=merging), []
     result = decode_turns(speech, find_speakers(speech, options, 2, shares.append), options, 1, 2)
     assert labels(result) == order
-    assert result == diarized(speech)
+    assert result == diarized(speech, merging=merging)
     assert shares == [0.25, 0.5, 0.75, 1]
 
 
@@ -185,9 +243,10 @@ def test_hints_are_met_across_blocks(short_blocks, count):
     assert all(before.end <= after.start for before, after in pairwise(result))
 
 
-def test_asking_for_fewer_merges_the_briefest_source_and_keeps_the_voices_apart():
+@by_each_rule
+def test_asking_for_fewer_merges_the_briefest_source_and_keeps_the_voices_apart(merging, accent):
     order = [0, 1] * 8 + [2]
-    speech, options = planted(order), GmmOptions()
+    speech, options = planted(order, accent=accent), GmmOptions(merging=merging)
     found = find_speakers(speech, options, 1)
     assert len(found.speakers) == 3
     assert (

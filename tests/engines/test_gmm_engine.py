@@ -7,7 +7,7 @@ import pytest
 from recordings import der, talk, voice
 
 import whowhen
-from whowhen.audio import RATE, media_files
+from whowhen.audio import RATE, media_files, open_audio
 from whowhen.errors import UsageError
 from whowhen.evaluation import Tally, score
 from whowhen.intervals import covered
@@ -86,6 +86,12 @@ def test_digital_silence_inside_reference_regions_is_nobody_new(gmm):
     assert gmm(0 * samples, sample_rate=RATE, speech=[(0, 22)]).totals == {"SPEAKER_00": 22}
 
 
+def test_a_conversation_played_eight_times_has_the_same_two_speakers(gmm, conversation):
+    samples = np.tile(np.r_[conversation.samples(), np.zeros(RATE + 37)], 8)
+    result = gmm(samples + np.random.default_rng(0).normal(0, 1e-3, len(samples)), sample_rate=RATE)
+    assert len(result.speakers) == 2
+
+
 def test_hints(gmm, conversation):
     analysis = gmm.analyse(conversation.samples(), sample_rate=RATE)
     plain = gmm.assign(analysis)
@@ -103,6 +109,12 @@ def test_options_changed_later_equal_options_given_first(gmm, conversation):
     later = gmm(samples, sample_rate=RATE, **changes)
     assert later.turns == whowhen.diarize(samples, sample_rate=RATE, engine="gmm", threads=2, **changes).turns
     assert len(later.speakers) > 2
+
+
+def test_higher_merge_odds_find_more_speakers(gmm, conversation):
+    analysis = gmm.analyse(conversation.samples(), sample_rate=RATE)
+    counts = [len(gmm.assign(analysis, gmm={"merge_odds": odds}).speakers) for odds in (-50, 0, 50)]
+    assert 1 == counts[0] < counts[1] == 2 < counts[2]
 
 
 def test_a_negative_transition_weight_is_refused():
@@ -155,9 +167,36 @@ def results(gmm, data):
     }
 
 
-@pytest.mark.parametrize(("name", "most"), [("real", 35), ("mixed", 30)])
+@pytest.mark.parametrize(("name", "most"), [("real", 27), ("mixed", 22)])
 def test_accuracy(results, name, most):
     assert sum((score(*pair) for pair in results[name]), Tally()).der <= most
+
+
+@pytest.mark.parametrize("name", ["CAR0001", "GAS0002", "MSK0001"])
+def test_an_interview_that_delta_bic_takes_for_one_speaker_has_two(gmm, data, name):
+    path = data / "interviews" / f"{name}.mp3"
+    result = gmm(path)
+    assert len(result.speakers) == 2
+    assert score(whowhen.read(path.with_suffix(".rttm")), result).confusion < 4
+
+
+@pytest.mark.parametrize(("kind", "most"), [("noise", 0.1), ("music", 0.02)])
+def test_little_of_real_noise_or_instrumental_music_is_speech(gmm, data, kind, most):
+    results = [gmm(path) for path in media_files(data / "sounds" / kind) if path.stem != "song"]
+    assert sum(sum(r.totals.values()) for r in results) < most * sum(r.duration for r in results)
+
+
+def test_a_lone_word_in_a_quiet_minute_is_found(gmm):
+    samples = np.r_[np.zeros(30 * RATE), voice("john", 0.8), np.zeros(30 * RATE)]
+    result = gmm(samples + np.random.default_rng(0).normal(0, 1e-3, len(samples)), sample_rate=RATE)
+    assert result.speech().tolist() == [pytest.approx([30, 30.8], abs=0.2)]
+
+
+def test_music_between_turns_is_left_out_but_for_its_edges(gmm, data):
+    music = open_audio(data / "sounds/music/strings.opus").mono()[5 * RATE : 15 * RATE]
+    first, second = voice("john", 10), voice("kristin", 10)
+    result = gmm(np.r_[first, music * first.std() / music.std(), second], sample_rate=RATE)
+    assert not covered(result.speech(), np.arange(13, 18, 0.1)).any()
 
 
 def test_the_least_confident_turns_are_wrong_more_often(results):

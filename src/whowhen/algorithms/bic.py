@@ -5,6 +5,7 @@ the initial clusters labels the frames from 0, and gives -1 to any that it skips
 Frames are (N, D), 10 ms apart, and their labels are (N,).
 """
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
@@ -98,7 +99,7 @@ def linear_start(frames: int, clusters: int, parts: int = 1) -> np.ndarray:
 def similar_segments(frames: np.ndarray, pauses: np.ndarray, clusters: int, trainer: Trainer) -> np.ndarray:
     """Cut (N, D) frames into segments of about 3 s, at `pauses` where it can, and cluster them.
 
-    A segment is described by its GMM supervector: the MAP shift of the means of a UBM of all the speech.
+    A segment is described by its supervector, under a UBM of all the speech.
     """
     from scipy.cluster.hierarchy import fcluster, linkage
 
@@ -107,12 +108,16 @@ def similar_segments(frames: np.ndarray, pauses: np.ndarray, clusters: int, trai
     if len(cuts) - 1 <= clusters:
         return np.repeat(np.arange(len(cuts) - 1), np.diff(cuts))
     ubm = trainer.fit(frames, _UBM_GAUSSIANS)
-    sums = np.array([ubm.statistics(frames[start:end]) for start, end in pairwise(cuts)])
-    counts, totals = sums[:, :, :1], sums[:, :, 1 : 1 + frames.shape[1]]
-    shifts = (totals - counts * ubm.means) / (counts + _RELEVANCE)
-    supervectors = (shifts * np.sqrt(ubm.weights[:, None] / ubm.variances)).reshape(len(sums), -1)
-    supervectors = l2_normalise(supervectors)
-    return np.repeat(fcluster(linkage(supervectors, "ward"), clusters, "maxclust") - 1, np.diff(cuts))
+    vectors = l2_normalise(supervectors(ubm, [frames[start:end] for start, end in pairwise(cuts)]))
+    return np.repeat(fcluster(linkage(vectors, "ward"), clusters, "maxclust") - 1, np.diff(cuts))
+
+
+def supervectors(ubm: Gmm, segments: Sequence[np.ndarray], relevance: float = _RELEVANCE) -> np.ndarray:
+    """A row for each segment's frames: the MAP shift of the means of `ubm`, in standard deviations."""
+    sums = np.array([ubm.statistics(frames) for frames in segments])
+    counts, totals = sums[:, :, :1], sums[:, :, 1 : 1 + ubm.means.shape[1]]
+    shifts = (totals - counts * ubm.means) / (counts + relevance)
+    return (shifts * np.sqrt(ubm.weights[:, None] / ubm.variances)).reshape(len(sums), -1)
 
 
 def _cuts(ends: np.ndarray, length: float) -> list[int]:

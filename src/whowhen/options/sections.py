@@ -114,6 +114,17 @@ class GmmOptions(Section):
     cv_folds: int = option(
         0, "With 2 or more, cross-validation EM decides when training stops.", ge=0, le=100
     )
+    merging: Literal["auto", "odds", "bic"] = option(
+        "auto",
+        "What decides merges: the odds of one speaker, from voice, pitch and turn-taking, or the thesis's "
+        "delta-BIC. auto takes bic with an array's delays, or if you change merge_threshold, "
+        "merge_tolerance, merge_order, held_out_decoding or keep_frames.",
+    )
+    merge_odds: float = option(
+        0.0,
+        "The log-odds of one speaker that merges must pass. Higher finds more speakers.",
+        search=(-2, 2),
+    )
     merge_threshold: float = option(
         -0.15,
         "Merge while delta-BIC is above this, on a scale where voices that share nothing score -1. "

@@ -1,6 +1,7 @@
-"""The GMM-HMM engine of Anguera's thesis. Every model is trained on the recording itself.
+"""The GMM-HMM engine of Anguera's thesis. Every GMM is trained on the recording itself.
 
 It extracts `features`, finds the `speakers` by agglomerative `clustering` under an `hmm`, and decodes turns.
+By default, merges go by their `odds`, and `replays` count once.
 """
 
 from dataclasses import dataclass

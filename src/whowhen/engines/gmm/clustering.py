@@ -1,6 +1,7 @@
 """The thesis's loop on a stretch of speech: start with too many clusters, then decode, retrain and merge.
 
-Two clusters are compared by their delta-BIC, which is positive where one model suits both better than two.
+The thesis compares two clusters by their delta-BIC, which is positive where one model suits both better than
+two. By default, their `odds` of being one person take its place.
 """
 
 import itertools
@@ -19,35 +20,84 @@ from whowhen.algorithms.bic import (
 )
 from whowhen.algorithms.gmm import take
 from whowhen.engines.gmm.hmm import Cluster, Hmm
+from whowhen.engines.gmm.odds import log_odds, pair_cues
+from whowhen.options.sections import GmmOptions
 
 Pair = tuple[int, int]
 
 _MAX_CLUSTERS, _SPARE_CLUSTERS = 64, 8
-_INITIAL_RESEGMENTATIONS = 2
+INITIAL_RESEGMENTATIONS = 2
 # The least speech in an initial cluster, and in one that a hint demands.
 _CLUSTER_SECONDS, _HINTED_SECONDS = 1.5, 0.5
 # Among more than this, the closest two voices are far closer than the mean two, so the tolerance fades.
 _FEW_CLUSTERS = 8
 # A segment that scores under this against its cluster's most typical one does not belong there.
 _FOREIGN_DELTA_BIC = -50
+# In log-odds: a merge that need not wait for its turn, and a loss that later merges do not make up for.
+_SURE, _HOPELESS = 3, -8
+# Whoever changes one of these means merges to go by delta-BIC.
+_DELTA_BIC_OPTIONS = ("merge_threshold", "merge_tolerance", "merge_order", "keep_frames", "held_out_decoding")
 
 
 def cluster_stretch(hmm: Hmm, min_speakers: int = 1, abandoned: Event | None = None) -> list[Cluster]:
     """Return a cluster for each speaker. The work stops early once `abandoned` is set."""
-    labels = _initial_labels(hmm, min_speakers)
-    groups = [np.flatnonzero(labels == label) for label in np.unique(labels[labels >= 0])]
-    agglomeration = Agglomeration(hmm, map(hmm.cluster, groups), min_speakers)
+    options = hmm.options
+    agglomeration = Agglomeration(hmm, initial_clusters(hmm, min_speakers), min_speakers)
     purifier = Purifier(agglomeration)
-    for _ in range(_INITIAL_RESEGMENTATIONS):
+    for _ in range(INITIAL_RESEGMENTATIONS):
         agglomeration.resegment()
-    while pair := agglomeration.likeliest_pair(hmm.options.merge_threshold, hmm.options.merge_tolerance):
-        if abandoned and abandoned.is_set():
-            break
-        agglomeration.merge(pair)
+
+    def merge(pairs: Iterable[Pair]) -> None:
+        for pair in pairs:
+            agglomeration.merge(pair)
         agglomeration.resegment()
-        if hmm.options.purify_segments and purifier.expel_one():
+        if options.purify_segments and purifier.expel_one():
             agglomeration.resegment()
-    return list(agglomeration.clusters.values())
+
+    abandoned = abandoned or Event()
+    if not merges_by_odds(options, has_delays=len(hmm.stretch.streams) > 1):
+        limits = options.merge_threshold, options.merge_tolerance
+        while not abandoned.is_set() and (pair := agglomeration.likeliest_pair(*limits)):
+            merge([pair])
+        return list(agglomeration.clusters.values())
+    # An unlikely merge may open the way to likely ones, so the clustering with the best sum of log-odds wins.
+    best, balance = list(agglomeration.clusters.values()), 0.0
+    while not abandoned.is_set() and len(agglomeration.clusters) > min_speakers and balance > _HOPELESS:
+        pairs, cues = agglomeration.cues()
+        margins = log_odds(cues) - options.merge_odds
+        chosen = next_merges(pairs, margins)[: len(agglomeration.clusters) - min_speakers]
+        merge(pairs[index] for index in chosen)
+        balance += margins[chosen].sum()
+        if balance > 0:
+            best, balance = list(agglomeration.clusters.values()), 0.0
+    return best
+
+
+def next_merges(pairs: list[Pair], margins: np.ndarray) -> list[int]:
+    """Return the index of the likeliest pair and, to save decodings, of any sure pairs of other clusters."""
+    best, *others = np.argsort(-margins, kind="stable").tolist()
+    chosen, taken = [best], set(pairs[best])
+    for index in others:
+        if margins[index] < _SURE:
+            break
+        if taken.isdisjoint(pairs[index]):
+            chosen.append(index)
+            taken.update(pairs[index])
+    return chosen
+
+
+def merges_by_odds(options: GmmOptions, has_delays: bool) -> bool:
+    """The odds were fitted on the voice alone, so `auto` leaves an array's delays to delta-BIC."""
+    if options.merging != "auto":
+        return options.merging == "odds"
+    defaults = GmmOptions()
+    unchanged = all(getattr(options, name) == getattr(defaults, name) for name in _DELTA_BIC_OPTIONS)
+    return unchanged and not (has_delays and options.delays)
+
+
+def initial_clusters(hmm: Hmm, min_speakers: int = 1) -> list[Cluster]:
+    labels = _initial_labels(hmm, min_speakers)
+    return [hmm.cluster(np.flatnonzero(labels == label)) for label in np.unique(labels[labels >= 0])]
 
 
 def initial_count(hmm: Hmm, min_speakers: int = 1) -> int:
@@ -91,6 +141,7 @@ class Agglomeration:
         self._numbers = itertools.count(len(self.clusters))
         self._scores: dict[Pair, np.ndarray] = {}
         self._fresh: set[Pair] = set()
+        self._likelihoods: dict[Cluster, np.ndarray] = {}
 
     def add(self, cluster: Cluster) -> int:
         number = next(self._numbers)
@@ -99,15 +150,30 @@ class Agglomeration:
 
     def resegment(self) -> None:
         """Decode and retrain. A cluster that wins no frame is gone, unless the hints need it."""
-        path = self.hmm.redecode(list(self.clusters.values()), self.hmm.options.min_duration)
+        path = self.hmm.decode(self._emissions(), self.hmm.options.min_duration)
         frames_won = {number: np.flatnonzero(path == state) for state, number in enumerate(self.clusters)}
         survivors = [number for number in frames_won if len(frames_won[number])]
         if len(survivors) >= min(self._min_speakers, len(frames_won)):
             self.clusters = {n: self.hmm.cluster(frames_won[n], self.clusters[n].gmms) for n in survivors}
             self._fresh.clear()
+        self._likelihoods.clear()
+
+    def cues(self) -> tuple[list[Pair], dict[str, np.ndarray]]:
+        """Return every pair, and the cues from which their odds of being one speaker follow."""
+        frames = [cluster.frames for cluster in self.clusters.values()]
+        pairs = list(itertools.combinations(self.clusters, 2))
+        return pairs, pair_cues(self.hmm.stretch, frames, self._emissions())
+
+    def pair_by_odds(self, threshold: float) -> Pair | None:
+        """Return the two clusters with the best log-odds of being one speaker, if those pass `threshold`."""
+        if len(self.clusters) <= self._min_speakers:
+            return None
+        pairs, cues = self.cues()
+        odds = np.where([self._settled.issuperset(pair) for pair in pairs], -np.inf, log_odds(cues))
+        return pairs[odds.argmax()] if odds.max() > threshold else None
 
     def likeliest_pair(self, threshold: float, tolerance: float = 0) -> Pair | None:
-        """Return the two clusters that are most surely one speaker, if any are.
+        """Return the two clusters that by delta-BIC are most surely one speaker, if any are.
 
         One voice's clusters differ more where all voices do, so a pair also passes if it scores above
         `tolerance` times the mean pair.
@@ -143,6 +209,13 @@ class Agglomeration:
         if self._settled.intersection(pair):
             self._settled.add(number)
         return number
+
+    def _emissions(self) -> np.ndarray:
+        """A merge changes one cluster, so the decoding after it reuses what the odds needed of the others."""
+        for cluster in self.clusters.values():
+            if cluster not in self._likelihoods:
+                self._likelihoods[cluster] = self.hmm.own_emissions(cluster)
+        return np.column_stack([self._likelihoods[cluster] for cluster in self.clusters.values()])
 
     def _scored_pairs(self) -> list[Pair]:
         pairs = [

@@ -1,4 +1,4 @@
-"""One pass over the audio, which detects speech (VAD) and extracts the MFCCs of its 10 ms frames."""
+"""One pass over the audio, which detects speech (VAD) and gives the MFCCs and pitch of its 10 ms frames."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,7 +9,15 @@ import numpy as np
 from whowhen.algorithms.filterbank import HOP, log_mel
 from whowhen.algorithms.gmm import by_column
 from whowhen.algorithms.spectra import mask_valleys, mfcc
-from whowhen.algorithms.vad import MARGIN, detect_speech, loudness, voicing
+from whowhen.algorithms.vad import (
+    MARGIN,
+    VOICED_CLARITY,
+    Pitch,
+    Timbre,
+    detect_speech,
+    measure_timbre,
+    track_pitch,
+)
 from whowhen.audio import RATE, Audio
 from whowhen.audio.stream import DELAY_STEP
 from whowhen.audio.views import with_margins
@@ -30,6 +38,7 @@ class Stretch(NamedTuple):
 
     streams: tuple[np.ndarray, ...]
     """Cepstra and, for an array, delays."""
+    log_pitch: np.ndarray
     after_pause: np.ndarray
 
     @property
@@ -46,6 +55,8 @@ class SpeechFeatures:
     """(frames,): the place in the recording of each frame that is modelled, in frames."""
     cepstra: np.ndarray
     """(frames, 19) in half precision, with zero mean and unit variance."""
+    log_pitch: np.ndarray
+    """(frames,): the logarithm of hertz, or NaN where the frame is not voiced."""
     delays: np.ndarray | None
     """(steps, microphones - 1) samples, less their mean."""
 
@@ -58,38 +69,55 @@ class SpeechFeatures:
             steps = (times / (FRAMES_PER_SECOND * DELAY_STEP)).astype(int)
             streams.append(self.delays.take(steps, axis=0, mode="clip"))
         after_pause = np.abs(np.diff(times, prepend=-np.inf)) > _SHORTEST_PAUSE
-        return Stretch(tuple(map(by_column, streams)), after_pause)
+        return Stretch(tuple(map(by_column, streams)), self.log_pitch[frames], after_pause)
+
+
+class Measures(NamedTuple):
+    """Of every frame of a recording."""
+
+    duration: float
+    spectra: list[np.ndarray]
+    """The log-mel energies of each block."""
+    timbre: Timbre
+    pitch: Pitch
 
 
 def extract_features(
     audio: Audio, regions: np.ndarray | None, workers: int, progress: Progress
 ) -> SpeechFeatures:
     """`regions` are reference speech regions in seconds, which replace the speech detector."""
+    duration, spectra, timbre, pitch = measure_frames(audio, workers, progress)
+    if regions is None:
+        regions = detect_speech(timbre, pitch) / FRAMES_PER_SECOND
+    regions = union(np.clip(regions, 0, duration))
+    times = _frames_to_model(regions, timbre.level)
+    log_pitch = np.where(pitch.clarity[times] > VOICED_CLARITY, pitch.log_hertz[times], np.nan)
+    delays = None if audio.delays is None else audio.delays - audio.delays.mean(axis=0)
+    return SpeechFeatures(duration, regions, times, _cepstra(spectra, times), log_pitch, delays)
 
-    def measure(block: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+
+def measure_frames(audio: Audio, workers: int, progress: Progress) -> Measures:
+    def measure(block: np.ndarray) -> tuple[np.ndarray, Timbre, Pitch, int]:
         samples = block[0]
         # Each window is centred on its frame, and a last frame that is not whole counts too.
         before = MARGIN - (_WINDOW - HOP) // 2
         mels = log_mel(samples[before : HOP - 1 - before], _BANDS, _WINDOW)
-        periodicity = (
-            voicing(np.pad(samples, (0, -len(samples) % HOP))) if regions is None else np.zeros(0, np.float32)
-        )
-        return mels.astype(np.float16), loudness(mels), periodicity, len(samples) - 2 * MARGIN
+        pitch = track_pitch(np.pad(samples, (0, -len(samples) % HOP)))
+        return mels.astype(np.float16), measure_timbre(mels), pitch, len(samples) - 2 * MARGIN
 
-    spectra, measures, length = [], [(np.zeros(0, np.float32),) * 2], 0
+    # A block with no frames gives even an empty recording its arrays.
+    _, timbre, pitch, length = measure(np.zeros((1, 2 * MARGIN), np.float32))
+    spectra, timbres, pitches = [], [timbre], [pitch]
     blocks = with_margins((block[None] for block in audio.mono_blocks()), MARGIN)
-    for mels, levels, periodicity, samples in in_order(measure, blocks, workers):
+    for mels, timbre, pitch, samples in in_order(measure, blocks, workers):
         spectra.append(mels)
-        measures.append((levels, periodicity))
+        timbres.append(timbre)
+        pitches.append(pitch)
         length += samples
         progress(length / RATE)
-    levels, periodicity = map(np.concatenate, zip(*measures, strict=True))
-    if regions is None:
-        regions = detect_speech(levels, periodicity) / FRAMES_PER_SECOND
-    regions = union(np.clip(regions, 0, length / RATE))
-    times = _frames_to_model(regions, levels)
-    delays = None if audio.delays is None else audio.delays - audio.delays.mean(axis=0)
-    return SpeechFeatures(length / RATE, regions, times, _cepstra(spectra, times), delays)
+    timbre = Timbre(*map(np.concatenate, zip(*timbres, strict=True)))
+    pitch = Pitch(*map(np.concatenate, zip(*pitches, strict=True)))
+    return Measures(length / RATE, spectra, timbre, pitch)
 
 
 def _frames_to_model(regions: np.ndarray, levels: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The hidden Markov model of a stretch of speech: a state for each cluster, with a mixture per stream."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -82,18 +82,15 @@ class Hmm:
 
         return np.array(list(map(score, states))).T
 
-    def redecode(self, clusters: Sequence[Cluster], min_seconds: float) -> np.ndarray:
-        """Decode the frames that the clusters were trained on."""
-        emissions = self.emissions(cluster.gmms for cluster in clusters)
-        for state, cluster in enumerate(clusters):
-            if self.options.held_out_decoding and len(cluster.frames) >= _HELD_OUT_FRAMES:
-                # Otherwise a cluster keeps a stranger's turn, just because it has learnt it.
-                gmm, features = cluster.gmms[0], take(self.stretch.streams[0], cluster.frames)
-                held_out = held_out_likelihoods(gmm, features, _HELD_OUT_FOLDS, _VARIANCE_FLOORS[0])
-                emissions[cluster.frames, state] += self.weights[0] * (
-                    held_out - gmm.log_likelihoods(features)
-                )
-        return self.decode(emissions, min_seconds)
+    def own_emissions(self, cluster: Cluster) -> np.ndarray:
+        """Return a cluster's (frames,) log-likelihoods on the stretch that it was trained on."""
+        emissions = self.emissions([cluster.gmms])[:, 0]
+        if self.options.held_out_decoding and len(cluster.frames) >= _HELD_OUT_FRAMES:
+            # Otherwise a cluster keeps a stranger's turn, just because it has learnt it.
+            gmm, features = cluster.gmms[0], take(self.stretch.streams[0], cluster.frames)
+            held_out = held_out_likelihoods(gmm, features, _HELD_OUT_FOLDS, _VARIANCE_FLOORS[0])
+            emissions[cluster.frames] += self.weights[0] * (held_out - gmm.log_likelihoods(features))
+        return emissions
 
     def decode(self, emissions: np.ndarray, min_seconds: float) -> np.ndarray:
         weight = self.options.transition_weight

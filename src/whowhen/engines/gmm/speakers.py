@@ -11,9 +11,10 @@ import numpy as np
 
 from whowhen.algorithms.clustering import meet_count_hints
 from whowhen.engines import Progress
-from whowhen.engines.gmm.clustering import Agglomeration, Pair, cluster_stretch
+from whowhen.engines.gmm.clustering import Agglomeration, Pair, cluster_stretch, merges_by_odds
 from whowhen.engines.gmm.features import FRAMES_PER_SECOND, SpeechFeatures
 from whowhen.engines.gmm.hmm import Hmm, Mixtures
+from whowhen.engines.gmm.replays import without_replays
 from whowhen.intervals import covered
 from whowhen.options.sections import GmmOptions
 from whowhen.threads import in_order
@@ -24,6 +25,8 @@ _BLOCK_FRAMES = 600 * FRAMES_PER_SECOND
 _SIZED_AS_SECONDS = 300
 # No decoding has driven clusters of different blocks apart, so one voice's score higher.
 _STRICTER_ACROSS_BLOCKS = 0.25
+# In log-odds. Clusters of different blocks share no time, which would count for their being one speaker.
+_SURER_ACROSS_BLOCKS = 1.5
 # What stands for a speaker in other blocks, and what each speaker that a hint demands is sought in.
 _SAMPLE_FRAMES, _HINTED_FRAMES = 60 * FRAMES_PER_SECOND, 10 * FRAMES_PER_SECOND
 _EXCERPT_FRAMES = 2 * FRAMES_PER_SECOND
@@ -51,6 +54,8 @@ def find_speakers(
     """Cluster each block. Its speakers then join those of the blocks before, or are new."""
     found, parts = Clustering([], np.ones(1)), blocks(speech)
     alike = partial(Agglomeration.likeliest_pair, threshold=options.merge_threshold + _STRICTER_ACROSS_BLOCKS)
+    if merges_by_odds(options, speech.delays is not None):
+        alike = partial(Agglomeration.pair_by_odds, threshold=options.merge_odds + _SURER_ACROSS_BLOCKS)
     with closing(_cluster_blocks(speech, parts, options, workers)) as clustered:
         for index, new in enumerate(clustered):
             if index:
@@ -121,6 +126,8 @@ def _cluster_frames(
     min_speakers: int = 1,
     abandoned: Event | None = None,
 ) -> Clustering:
+    if merges_by_odds(options, speech.delays is not None):
+        frames = without_replays(speech, frames)
     hmm = hmm_of(speech, frames, options)
     clusters = cluster_stretch(hmm, min_speakers, abandoned)
     return Clustering([Speaker(frames[cluster.frames], cluster.gmms) for cluster in clusters], hmm.weights)
@@ -145,8 +152,12 @@ def _link(
     """Merge whole speakers for as long as `choose` names a pair, judging each by a sample of their speech."""
     samples = [_sample(speaker.frames, _SAMPLE_FRAMES) for speaker in found.speakers]
     sampled = np.concatenate(samples)
-    hmm = hmm_of(speech, sampled, options, found)
     places = np.split(np.arange(len(sampled)), np.cumsum(list(map(len, samples)))[:-1])
+    if merges_by_odds(options, speech.delays is not None):
+        # The odds ask who speaks when, so the samples stay in the order of time.
+        sampled = np.unique(sampled)
+        places = [sampled.searchsorted(sample) for sample in samples]
+    hmm = hmm_of(speech, sampled, options, found)
     clusters = map(hmm.cluster, places, (speaker.gmms for speaker in found.speakers))
     agglomeration = Agglomeration(hmm, clusters, settled=settled)
     frames = dict(enumerate(speaker.frames for speaker in found.speakers))
