@@ -143,7 +143,7 @@ def detect_speech(timbre: Timbre, pitch: Pitch) -> np.ndarray:
 
 
 def speech_cues(timbre: Timbre, pitch: Pitch) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """Tell which frames are loud enough for speech, and give each frame's cues, from 0 to 1.
+    """Tell which frames are loud enough for speech, and give each frame's cues, from 0 to about 1.
 
     A cue is averaged over the audible part of a phrase, "nearby" over a syllable, or "around" over 30 s.
     """
@@ -193,9 +193,8 @@ def _running_levels(levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     ranks = [width // 30, width - 1 - width // 30]
     noise, peak = np.array([np.partition(window, ranks)[ranks] for window in windows]).T
     times = np.arange(len(levels))
-    return np.interp(times, centres, noise).astype(np.float32), np.interp(times, centres, peak).astype(
-        np.float32
-    )
+    noise, peak = (np.interp(times, centres, values).astype(np.float32) for values in (noise, peak))
+    return noise, peak
 
 
 def _smoothed(values: np.ndarray, frames: int) -> np.ndarray:
