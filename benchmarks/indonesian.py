@@ -2,7 +2,7 @@
 
     python benchmarks/indonesian.py [RUN...] [--threads N]
 
-Synthesises the corpora, runs `whowhen adapt` for each run that is named (default: all), and prints a row for
+Synthesises the corpora, adapts the models for each run that is named (default: all), and prints a row for
 each. Everything is kept in .benchmark_cache/indonesian, so a second call resumes, or only prints. The runs
 that end in `held` are held to four of the interviews. Words are scored on the other nine in every row.
 """
@@ -11,6 +11,7 @@ import argparse
 import json
 import logging
 import os
+import shutil
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -27,7 +28,11 @@ from whowhen.audio import RATE, media_files
 from whowhen.corpus import load_corpus, load_subsets
 from whowhen.evaluation.metrics import score
 from whowhen.files import write_atomically
+from whowhen.models import store
 from whowhen.report.tables import text_table
+from whowhen.training.adapt.fine_tuning import fine_tune
+from whowhen.training.adapt.parts import Inspector
+from whowhen.training.adapt.settings import AdaptSettings
 from whowhen.training.run import keep_freed_memory
 
 FOLDER = CACHE / "indonesian"
@@ -40,19 +45,34 @@ class Run(NamedTuple):
     corpora: tuple[float | str, ...]
     """Hours of synthetic speech, or `real`."""
     held: bool = False
-    method: str = "guarded"
 
 
 CORPORA = {"2h": (2,), "25h": (25,), "real": ("real",), "real+2h": ("real", 2)}
-RUNS = {"paper-2h": Run((2,), method="paper"), "paper-25h": Run((25,), method="paper")}
-RUNS |= {name: Run(names) for name, names in CORPORA.items()}
-RUNS |= {f"{name}-held": Run(names, held=True) for name, names in CORPORA.items()}
+OURS = {name: Run(names) for name, names in CORPORA.items()}
+OURS |= {f"{name}-held": Run(names, held=True) for name, names in CORPORA.items()}
+# Hours and epochs.
+PAPER = {"paper-2h": (2, 2), "paper-25h": (25, 1)}
+RUNS = [*PAPER, *OURS]
+
+
+def fine_tuned(name: str, options: Options) -> Diarizer:
+    """The training of `whowhen adapt --method paper`, whose held-out check would discard the model."""
+    (hours, epochs), folder = PAPER[name], FOLDER / "runs" / name
+    if not (model := folder / "segmentation.onnx").exists():
+        subsets, work = load_subsets(corpora.synthetic(FOLDER, hours, corpora.CLEAN)), folder / "work"
+        del subsets["test"]
+        sets = Inspector(options, None, work / "sound").sets(name, subsets)
+        start, settings = store.obtain(store.SEGMENTATION), AdaptSettings(method="paper", epochs=epochs)
+        tuned = fine_tune(start, sets["train"], sets["development"], settings, work, options.workers)
+        write_atomically(model, tuned.model)
+        shutil.rmtree(work)
+    return Diarizer(options, segmentation=model)
 
 
 def adapted(name: str, data: Path, options: Options) -> Diarizer:
-    run, folder = RUNS[name], FOLDER / "runs" / name
+    run, folder = OURS[name], FOLDER / "runs" / name
     if not (folder / "config.toml").exists():
-        style = corpora.CLEAN if run.method == "paper" else corpora.lifelike(data)
+        style = corpora.lifelike(data)
         made = [
             corpora.real(FOLDER, data) if isinstance(kind, str) else corpora.synthetic(FOLDER, kind, style)
             for kind in run.corpora
@@ -66,7 +86,7 @@ def adapted(name: str, data: Path, options: Options) -> Diarizer:
             }
         hold = media_files(data / "interviews")[:HELD_INTERVIEWS] if run.held else None
         began = time.process_time()
-        result = adapt(**sets, folder=folder, hold=hold, config=options, method=run.method)
+        result = adapt(**sets, folder=folder, hold=hold, config=options)
         print(f"{name}: {time.process_time() - began:.0f} CPU seconds. {result.verdict}")
         print(f"{name}: {dict(result.changes)}, drift {result.training.drift}", flush=True)
     return Diarizer(folder / "config.toml", threads=options.threads)
@@ -91,7 +111,10 @@ def scores(diarizer: Diarizer, data: Path) -> dict[str, Any]:
 
 def row(name: str, data: Path, options: Options) -> list[Any]:
     if not (path := FOLDER / "runs" / f"{name}.json").exists():
-        diarizer = adapted(name, data, options) if name in RUNS else Diarizer(options)
+        if name in PAPER:
+            diarizer = fine_tuned(name, options)
+        else:
+            diarizer = adapted(name, data, options) if name in OURS else Diarizer(options)
         write_atomically(path, json.dumps(scores(diarizer, data)))
     figures = json.loads(path.read_text())
     synthetic, speakers, recordings = (figures[key] for key in ("synthetic", "speakers", "recordings"))
