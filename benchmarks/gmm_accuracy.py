@@ -1,6 +1,6 @@
 """The GMM-HMM engine's errors with default options.
 
-    python benchmarks/gmm_accuracy.py MEETINGS [--only recordings|interviews|sounds|ten-minutes|arrays]
+    python benchmarks/gmm_accuracy.py MEETINGS [--only recordings|interviews|sounds|ten-minutes|arrays|later]
 
 MEETINGS is the folder that simulate_meetings.py wrote. The ten-minute meetings are mixed here, from
 $WHOWHEN_DATA/voices/test, whose speakers have under a minute each, so their clips repeat.
@@ -107,10 +107,20 @@ def arrays(meetings: Path) -> Rows:
         )
 
 
+def started_later(data: Path, meetings: Path) -> Rows:
+    """One wrong merge moves a figure by points, and which merges go wrong turns on where the frames fall."""
+    both = list(gmm_cases.meetings(meetings / "evaluation"))
+    sets = {name: real_speech.SETS[name](data) for name in ("real", "mixed")}
+    for name, cases in (sets | {"SDM": both[0::2], "MDM": both[1::2]}).items():
+        yield scored(f"{name}, started later", gmm_cases.started_later(cases))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("meetings", type=Path)
-    parser.add_argument("--only", choices=["recordings", "interviews", "sounds", "ten-minutes", "arrays"])
+    parser.add_argument(
+        "--only", choices=["recordings", "interviews", "sounds", "ten-minutes", "arrays", "later"]
+    )
     arguments, data = parser.parse_args(), Path(os.environ["WHOWHEN_DATA"])
     parts = {
         "recordings": recordings(data),
@@ -118,6 +128,7 @@ def main() -> None:
         "sounds": sounds(data),
         "ten-minutes": ten_minutes(data),
         "arrays": arrays(arguments.meetings),
+        "later": started_later(data, arguments.meetings),
     }
     rows = []
     for part in [parts[arguments.only]] if arguments.only else parts.values():

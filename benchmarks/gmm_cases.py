@@ -76,6 +76,13 @@ def meetings(folder: Path) -> Iterator[Case]:
         yield Case(f"{path.stem}_mdm", summed.mono(), reference)
 
 
+def started_later(cases: Iterable[Case]) -> Iterator[Case]:
+    """Each case three times, without its first fraction of a second."""
+    for case in cases:
+        for start in (0.037, 0.113, 0.251):
+            yield real_speech._cut(case, start, len(case.samples) / RATE)
+
+
 def sounds(data: Path, kind: str, held_out: bool) -> list[Case]:
     """Clips of `noise` or `music`, in which nobody speaks."""
     paths = list(media_files(data / "sounds" / kind))[held_out::2]

@@ -62,12 +62,15 @@ def cluster_stretch(hmm: Hmm, min_speakers: int = 1, abandoned: Event | None = N
         return list(agglomeration.clusters.values())
     # An unlikely merge may open the way to likely ones, so the clustering with the best sum of log-odds wins.
     best, balance = list(agglomeration.clusters.values()), 0.0
-    while not abandoned.is_set() and len(agglomeration.clusters) > min_speakers and balance > _HOPELESS:
+    while not abandoned.is_set() and len(agglomeration.clusters) > min_speakers:
         pairs, cues = agglomeration.cues()
         margins = log_odds(cues) - options.merge_odds
         chosen = next_merges(pairs, margins)[: len(agglomeration.clusters) - min_speakers]
-        merge(pairs[index] for index in chosen)
         balance += margins[chosen].sum()
+        is_last = len(agglomeration.clusters) - len(chosen) <= min_speakers
+        if balance <= (0 if is_last else _HOPELESS):
+            break
+        merge(pairs[index] for index in chosen)
         if balance > 0:
             best, balance = list(agglomeration.clusters.values()), 0.0
     return best

@@ -105,7 +105,10 @@ def _cross_likelihood_ratio(emissions: np.ndarray, clusters: Sequence[np.ndarray
 
 def _pitch_distance(log_pitch: np.ndarray, clusters: Sequence[np.ndarray]) -> np.ndarray:
     """The logarithm of the squared Hellinger distance between smoothed histograms of pitch."""
-    counts = [np.histogram(log_pitch[frames], _PITCH_BINS)[0] + 0.02 for frames in clusters]
+    counts = [
+        np.diff(np.sort(log_pitch[frames].astype(np.float32)).searchsorted(_PITCH_BINS)) + 0.02
+        for frames in clusters
+    ]
     roots = l2_normalise(np.sqrt([np.convolve(row, [1, 2, 1], "same") for row in counts]))
     return np.log(1.01 - roots @ roots.T)
 
