@@ -4,13 +4,18 @@ import hashlib
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from recordings import der
 
 import whowhen
+from whowhen.audio import RATE, open_audio
+from whowhen.engines.modular.detectors import ResNetLstm
+from whowhen.engines.modular.stages import extract_features
 from whowhen.errors import ModelError, UsageError
 from whowhen.evaluation.tuning.runner import Journal
 from whowhen.models import store
+from whowhen.models.runtime import choose_runtime
 from whowhen.options.config import read_config
 from whowhen.version import EARLIER_COMPACTS
 
@@ -30,6 +35,14 @@ def test_a_voice_model_and_an_ivector_file_of_version_1_diarize(two):
     ):
         result = whowhen.diarize(two, speakers=2, **options)
         assert der(whowhen.read(two.with_suffix(".rttm")), result) < 20
+
+
+def test_a_detector_of_version_1_gives_what_it_gave():
+    """Its weights are random, and `speech.npy` is every 20th frame of what 0.2.0 made of this sound."""
+    noise = np.random.default_rng(0).normal(0, 0.1, 12 * RATE) * np.repeat([1, 0.01, 0.01, 0.3], 3 * RATE)
+    detector = ResNetLstm(Path("speech.onnx"), "speech", choose_runtime("cpu", "fp32"))
+    probabilities = detector(extract_features(open_audio(noise, RATE)))
+    np.testing.assert_allclose(probabilities[::20], np.load("speech.npy"), atol=1e-4)
 
 
 def test_a_threshold_for_campplus_still_applies(example, caplog):

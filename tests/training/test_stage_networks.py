@@ -44,6 +44,7 @@ def bursts(spans, seconds):
 def test_the_detector_overfits_a_batch_and_finds_planted_boundaries_despite_its_stride(tmp_path):
     edges = np.random.default_rng(0).integers(30, 60, (4, 6)).cumsum(axis=1)
     features = np.stack([bursts(row.reshape(-1, 2) / 100, 4).features for row in edges]).astype(np.float32)
+    features -= features.max(axis=(1, 2), keepdims=True)
     labels = np.stack([row.searchsorted(np.arange(400), "right") % 2 for row in edges]).astype(np.float32)
     network = DetectorNetwork("small")
     optimiser = OrthogonalMomentum(network, 0.01, 0)
@@ -56,6 +57,12 @@ def test_the_detector_overfits_a_batch_and_finds_planted_boundaries_despite_its_
     planted = np.array([[0.53, 1.1], [3.71, 4.25], [6.02, 6.66], [8.5, 9.01]])
     probabilities = ResNetLstm(tmp_path / "a.onnx", "speech", choose_runtime("cpu", "fp32"))(
         bursts(planted, 9.37)
+    )
+    np.testing.assert_allclose(runs(probabilities > 0.5) / 100, planted, atol=0.021)
+    # A pause that fills whole chunks is judged against the speech around it, not against its own peak.
+    planted = np.array([[0.53, 1.1], [14.5, 15.01]])
+    probabilities = ResNetLstm(tmp_path / "a.onnx", "speech", choose_runtime("cpu", "fp32"))(
+        bursts(planted, 16)
     )
     np.testing.assert_allclose(runs(probabilities > 0.5) / 100, planted, atol=0.021)
 

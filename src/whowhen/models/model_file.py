@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 
 MAX_MODEL_BYTES = 1 << 30
 
-STAGE_FILE_VERSION = 1
+# From version 2, a detector takes features less the peak around them. One of version 1 ignores any offset.
+_STAGE_FILE_VERSIONS = {"speech": 2, "overlap": 2}
 NOTES_KEY = "whowhen.stage"
 # Tuning and the modular engine read one file many times.
 _warn_once = cache(logging.getLogger(__name__).warning)
@@ -76,7 +77,7 @@ def parse_onnx(path: Path, content: bytes) -> "onnx.ModelProto":
 
 def notes_text(kind: str, **notes: Any) -> str:
     """`kind` is the word after `whowhen train`."""
-    return json.dumps({"version": STAGE_FILE_VERSION, "kind": kind, **notes})
+    return json.dumps({"version": _STAGE_FILE_VERSIONS.get(kind, 1), "kind": kind, **notes})
 
 
 def packed_arrays(notes: str, arrays: Mapping[str, np.ndarray]) -> bytes:
@@ -142,7 +143,10 @@ class StageFile:
 
     def _read_notes(self, text: str) -> None:
         self.notes = json.loads(text)
-        if (version := self.notes["version"]) != STAGE_FILE_VERSION:
+        if (version := self.notes["version"]) not in (
+            1,
+            _STAGE_FILE_VERSIONS.get(self.notes.get("kind", "")),
+        ):
             raise ModelError(f"{self._path}: has format version {version}; upgrade whowhen to use it")
         if (kind := self.notes["kind"]) != self._kind:
             raise ModelError(

@@ -25,6 +25,8 @@ from whowhen.models.segmentation import FRAME_SECONDS, FRAMES, Segmenter, frame_
 CHUNK_FRAMES = 400
 """The length of a ResNet-LSTM's input."""
 _CHUNK_STEP, _CHUNKS_AT_ONCE = 300, 16
+USUAL_PEAK_QUANTILE = 0.98
+_CONTEXT_FRAMES = 20 * FRAME_RATE
 _SEGMENTATION_STEP = FRAMES // 2
 # The challenge's baseline decides every 30 ms, and takes the median of seven decisions.
 _WEBRTC_FRAMES, _WEBRTC_MEDIAN = 3, 7
@@ -94,11 +96,18 @@ class ResNetLstm:
 
     def __call__(self, sound: Sound) -> np.ndarray:
         stride, frames = self._stride, len(sound.features)
+        peaks = sound.features.max(axis=1).astype(np.float32)
+
+        def chunk(first: int) -> np.ndarray:
+            # Past the end, the last frame stands in.
+            rows = (first + np.arange(CHUNK_FRAMES)).clip(max=frames - 1)
+            # Against its own peak, a pause would be as loud as speech, with every far voice and rustle in it.
+            context = peaks[max(first - _CONTEXT_FRAMES, 0) : first + CHUNK_FRAMES + _CONTEXT_FRAMES]
+            peak = max(peaks[rows].max(), np.quantile(context, USUAL_PEAK_QUANTILE))
+            return sound.features[rows].astype(np.float32) - np.float32(peak)
 
         def detect(firsts: np.ndarray) -> np.ndarray:
-            # Past the end, the last frame stands in.
-            rows = (stride * firsts[:, None] + np.arange(CHUNK_FRAMES)).clip(max=frames - 1)
-            return self._network(sound.features[rows].astype(np.float32))
+            return self._network(np.stack([chunk(stride * first) for first in firsts]))
 
         last = max(-(-(frames - CHUNK_FRAMES) // stride), 0)
         firsts = np.array([*range(0, last, _CHUNK_STEP // stride), last])

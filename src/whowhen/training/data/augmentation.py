@@ -24,6 +24,7 @@ _CHANCE = {
 }
 _COLOUR_DB = 3.0
 _CUTS_PER_NOISE = 2
+_MOST_SOUNDS, _LONGEST_SOUND = 300, 60 * RATE
 _log = logging.getLogger(__name__)
 
 
@@ -102,6 +103,12 @@ class Acoustics:
         if random.random() < codec_chance:
             samples = acoustics.through_codec(samples, str(random.choice(list(acoustics.CODECS))), random)
         return samples
+
+
+def whole_sounds(files: Sequence[Path], seed: int) -> list[np.ndarray]:
+    """The samples of up to 300 of the files, and of up to a minute of each."""
+    count, random = min(len(files), _MOST_SOUNDS), np.random.default_rng(seed)
+    return _drawn(files, count, lambda sound: sound[:_LONGEST_SOUND].copy(), random)
 
 
 def _drawn(

@@ -21,7 +21,7 @@ _SHAPES = {
     ),
     "small": (ResNetShape((16, 5, (2, 2)), ((24, (2, 2), 1), (48, (1, 2), 1))), 48, 0.0),
 }
-# Log-energies are taken from the chunk's peak, and no further down than this: about 70 dB.
+# Log-energies come relative to a peak, and are taken no further down than this: about 70 dB.
 _DEPTH = 16.0
 
 
@@ -35,7 +35,7 @@ class DetectorNetwork(Task):
 
     def log_odds(self, features: Tensor) -> Tensor:
         """(batch, frames, 80) to (batch, steps), where each step stands for an equal run of frames."""
-        levels = (features - features.amax(dim=(1, 2), keepdim=True)).clamp(min=-_DEPTH) / _DEPTH + 0.5
+        levels = features.clamp(min=-_DEPTH) / _DEPTH + 0.5
         maps = self.maps(levels[..., None].permute(0, 3, 1, 2))
         return self.decide(self.lstm(maps.mean(dim=3).transpose(1, 2))[0])[..., 0].float()
 
@@ -54,7 +54,7 @@ class DetectorNetwork(Task):
 
     def exported(self, kind: str) -> bytes:
         graph = Exporter(self)
-        levels = graph("Max", graph("Sub", "features", graph("ReduceMax", "features", axes=[1, 2])), -_DEPTH)
+        levels = graph("Max", "features", -_DEPTH)
         image = graph("Unsqueeze", graph("Add", graph("Div", levels, _DEPTH), 0.5), [1])
         pooled = graph("ReduceMean", graph.layer(self.maps, image), axes=[3], keepdims=0)
         states = graph.layer(self.lstm, graph("Transpose", pooled, perm=[0, 2, 1]))

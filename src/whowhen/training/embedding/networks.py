@@ -139,10 +139,9 @@ _RESNETS = {
 }
 
 
-def _views(features: Tensor, lasting: bool) -> list[Tensor]:
-    """The features less their mean over time. With little training, the lasting spectrum is needed too."""
-    centred = features - features.mean(dim=1, keepdim=True)
-    return [centred, features] if lasting else [centred]
+def _inputs(features: Tensor, small: bool) -> Tensor:
+    """(batch, frames, 80, n). The papers take each band less its mean, which needs far more training."""
+    return floored_spectra(features) if small else (features - features.mean(dim=1, keepdim=True))[..., None]
 
 
 def _vector(pooled: int, dimensions: int) -> nn.Module:
@@ -174,7 +173,7 @@ class XVector(Embedder):
         self.vector = _vector(2 * last, self.dimensions)
 
     def forward(self, features: Tensor) -> Tensor:
-        frames = self.entry(torch.cat(_views(features @ self.cosines, self.small), dim=2))
+        frames = self.entry((_inputs(features, self.small).transpose(2, 3) @ self.cosines).flatten(2))
         return self.vector(mean_and_deviation(self.frames(frames[:, :: 1 + self.small])))
 
     def head(self) -> tuple[nn.Module, int]:
@@ -192,7 +191,7 @@ class ResNetVector(Embedder):
         self.vector = _vector(2 * _RESNETS[size].channels, DIMENSIONS)
 
     def forward(self, features: Tensor) -> Tensor:
-        maps = self.maps(torch.stack(_views(features, self.small), 3).permute(0, 3, 1, 2))
+        maps = self.maps(_inputs(features, self.small).permute(0, 3, 1, 2))
         return self.vector(mean_and_deviation(maps.permute(0, 2, 3, 1).flatten(1, 2)))
 
     def head(self) -> tuple[nn.Module, int]:
