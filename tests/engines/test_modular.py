@@ -11,11 +11,12 @@ from whowhen.algorithms.plda import Plda, Whitening
 from whowhen.audio import RATE, open_audio
 from whowhen.corpus import load_corpus
 from whowhen.diarizer import ModularDiarizer
-from whowhen.engines.modular.clusterers import Vbx
+from whowhen.engines.modular.clusterers import Spectral, Vbx
 from whowhen.engines.modular.resegmenters import GmmResegmenter
 from whowhen.engines.modular.stages import extract_features
 from whowhen.engines.modular.windows import (
     cut_at_changes,
+    disjoint_windows,
     frames_in,
     nearby_speakers,
     nearest_speakers,
@@ -44,6 +45,16 @@ def test_the_default_stages_meet_their_targets(modular, data, name, most):
     assert score_corpus(corpus, {own.name: modular(own.audio) for own in corpus}).total.der <= most
 
 
+@pytest.mark.slow
+def test_fillers_in_an_interview_are_no_third_speaker(modular, data):
+    """A fixed threshold makes a speaker of them, as it still does for those who ask for one."""
+    analysis = modular.analyse(data / "interviews" / "CAR0003.mp3")
+    assert len(modular.assign(analysis).speakers) == 2
+    by_threshold = modular.assign(analysis, modular={"threshold": 0})
+    assert len(by_threshold.speakers) > 2
+    assert by_threshold.turns == modular.assign(analysis, modular={"clustering": "ahc"}).turns
+
+
 def test_vbx_reproduces_its_published_example(data):
     folder = data / "scoring" / "vbx_example"
     stored = np.load(folder / "xvectors.npz")
@@ -65,7 +76,7 @@ def test_it_counts_by_itself_and_follows_hints(modular, example):
         "segmentation",
         "voice",
     }
-    for clustering in ("ahc", "spectral"):
+    for clustering in ("auto", "ahc", "spectral"):
         for hint, count in (({"speakers": 2}, 2), ({"min_speakers": 6}, 6), ({"max_speakers": 1}, 1)):
             assert len(modular(example, modular={"clustering": clustering}, **hint).speakers) == count
 
@@ -189,6 +200,18 @@ def test_windows_cover_speech_and_split_what_they_share():
     assert windows.tolist() == [[10, 160], [85, 235], [160, 310], [350, 380], [400, 500], [500, 600]]
     parts = window_of_each_frame(windows, frames_in(regions / 100, 600))
     assert parts[[9, 10, 121, 122, 309, 310, 350, 499, 500]].tolist() == [-1, 0, 0, 1, 2, -1, 3, 4, 5]
+
+
+@pytest.mark.parametrize(("windows", "growth", "speakers"), [(100, 0.5, 2), (1600, 0, 2), (1600, 0.5, 1)])
+def test_with_growth_a_long_recording_needs_more_contrast_to_be_split(windows, growth, speakers):
+    halves = np.arange(windows) < windows // 2
+    scores = np.where(halves[:, None] == halves, 3.0, -0.3).astype(np.float32)
+    assert Spectral(0.93, growth)(scores, None, 1, 10).max() + 1 == speakers
+
+
+def test_disjoint_windows_share_no_frame():
+    windows = sliding_windows(np.array([[0, 450], [460, 500]]), 1.5, 0.75)
+    assert windows[disjoint_windows(windows)].tolist() == [[0, 150], [150, 300], [300, 450], [460, 500]]
 
 
 def test_overlap_at_a_change_gets_both_speakers_and_deep_in_a_turn_gains_nobody():

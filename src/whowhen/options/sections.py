@@ -225,12 +225,25 @@ class ModularOptions(Section):
     most_windows: int = option(
         2000, "With more windows than this, cluster in two stages.", costly=True, ge=50, le=4000
     )
-    clustering: Literal["ahc", "spectral", "vbx"] = option("ahc", "How windows are grouped into speakers.")
-    threshold: float = option(
-        0.0, "The mean log-odds at which ahc stops merging; higher finds more speakers.", search=(-4, 4)
+    clustering: Literal["auto", "ahc", "spectral", "vbx"] = option(
+        "auto",
+        "How windows are grouped into speakers. auto uses a voice model's counting model, or ahc with other "
+        "scores or a threshold.",
+    )
+    threshold: float | None = option(
+        None,
+        "The mean log-odds at which ahc stops merging; higher finds more speakers. Default: 0.",
+        search=(-4, 4),
     )
     eigenvalue: float = option(
         0.9, "spectral finds a speaker for each eigenvalue under this.", gt=0, le=2, search=(0.3, 1)
+    )
+    eigenvalue_growth: float = option(
+        0.0,
+        "The gap between 1 and that threshold is multiplied by (windows / 100) to this power.",
+        ge=0,
+        le=1,
+        search=(0, 0.7),
     )
     vbx_scale: float = option(0.3, "The weight of each window in vbx (Fa).", gt=0, le=10, search=(0.1, 1))
     vbx_regularisation: float = option(

@@ -14,10 +14,16 @@ import numpy as np
 from whowhen.algorithms.clustering import representatives
 from whowhen.audio import Audio
 from whowhen.engines import Progress
-from whowhen.engines.modular.clusterers import assign_to_centroids, settle_count
-from whowhen.engines.modular.embeddings import NeuralEmbedder, fuse_scores
+from whowhen.engines.modular.clusterers import (
+    Agglomerative,
+    Counting,
+    WindowFacts,
+    assign_to_centroids,
+    settle_count,
+)
+from whowhen.engines.modular.embeddings import Cosine, NeuralEmbedder, fuse_scores
 from whowhen.engines.modular.factory import StageFactory
-from whowhen.engines.modular.stages import FRAME_RATE, Sound, Stages, extract_features
+from whowhen.engines.modular.stages import FRAME_RATE, Clusterer, Sound, Stages, extract_features
 from whowhen.engines.modular.windows import (
     SHORTEST_WINDOW,
     cut_at_changes,
@@ -29,9 +35,11 @@ from whowhen.engines.modular.windows import (
     speaker_runs,
     window_of_each_frame,
 )
+from whowhen.engines.neural.embedding import narrowband
 from whowhen.errors import InputError, UsageError
 from whowhen.intervals import runs
 from whowhen.options import Options
+from whowhen.options.sections import ModularOptions
 from whowhen.turns import Diarization, ModelId
 
 # The share of the progress that the features take. The stages have equal parts of the rest.
@@ -48,6 +56,8 @@ class ModularAnalysis:
     """(windows, d), from the first embedder."""
     scored_windows: np.ndarray
     """(m,): the indices of the windows that are clustered."""
+    facts: WindowFacts
+    """Of those windows."""
     scores: np.ndarray
     """(m, m) log-odds that two of those are one speaker."""
     overlap: np.ndarray | None
@@ -100,10 +110,10 @@ class ModularEngine:
         # 1. Detect speech and overlap. The end is rounded down, so that no turn outlasts the recording.
         end = np.floor(sound.duration * 1000) / 1000
         regions = np.minimum([[0, end]] if reference is None else reference, end)
-        speech = frames_in(regions, frames)
+        probabilities = frames_in(regions, frames).astype(np.float32)
         if frames and reference is None and self._detect_speech:
             probabilities = _checked("speech", self._detect_speech(next(stage_inputs)), frames)
-            speech = probabilities > options.speech_threshold
+        speech = probabilities > options.speech_threshold
         if not speech.any():
             return None
         overlap = None
@@ -137,6 +147,7 @@ class ModularEngine:
             window_of_frame=window_of_each_frame(windows, speech),
             embeddings=embeddings,
             scored_windows=scored,
+            facts=_window_facts(sound, probabilities, windows[scored]),
             scores=fuse_scores(scores),
             overlap=overlap,
             features=sound.features if self._keeps_features else None,
@@ -166,7 +177,7 @@ class ModularEngine:
     def _cluster(self, analysis: ModularAnalysis, options: Options) -> tuple[np.ndarray, np.ndarray]:
         """Return each frame's speaker, or -1 outside speech, and the (speakers, d) centroids."""
         embeddings, scored = analysis.embeddings, analysis.scored_windows
-        clusterer = self._custom.get("clustering") or self._factory.clusterer(options.modular, self._embedder)
+        clusterer = self._clusterer(options.modular, analysis.facts)
         clusters = np.asarray(clusterer(analysis.scores.copy(), embeddings[scored], *options.speaker_range))
         if clusters.shape != scored.shape:
             raise UsageError(f"the clustering stage gave the shape {clusters.shape}, not {scored.shape}")
@@ -183,6 +194,14 @@ class ModularEngine:
         labels, centroids = assign_to_centroids(embeddings, seconds, labels)
         return np.where(speech, labels[analysis.window_of_frame], -1), centroids
 
+    def _clusterer(self, options: ModularOptions, facts: WindowFacts) -> Clusterer:
+        if chosen := self._custom.get("clustering") or self._factory.clusterer(options, self._embedder):
+            return chosen
+        # The counting model reads a voice model's embeddings, so it would pass over any other scores.
+        if self.voice_model and len(self._systems) == 1 and isinstance(self._systems[0][1], Cosine):
+            return Counting(self.voice_model, facts)
+        return Agglomerative(0.0)
+
     def _resegment(self, analysis: ModularAnalysis, labels: np.ndarray, options: Options) -> np.ndarray:
         resegmenter = self._custom.get("resegmentation") or self._factory.resegmenter(options.modular)
         if resegmenter is None or analysis.features is None or not labels.max():
@@ -193,6 +212,13 @@ class ModularEngine:
             raise UsageError("the resegmentation stage gave a speaker that the clustering did not")
         # A hint outranks a speaker's fading away.
         return moved if len(np.unique(moved[moved >= 0])) >= options.speaker_range[0] else labels
+
+
+def _window_facts(sound: Sound, speech: np.ndarray, windows: np.ndarray) -> WindowFacts:
+    """`speech` is each frame's probability."""
+    bandwidths = [narrowband(sound.features[first:end].astype(np.float32)) for first, end in windows]
+    mean_speech = [speech[first:end].mean() for first, end in windows]
+    return WindowFacts(windows, np.array(bandwidths), np.array(mean_speech))
 
 
 def _identity(stage: object) -> ModelId:

@@ -71,16 +71,17 @@ class StageFactory:
         calibration = getattr(embedder, "calibration", None)
         return Cosine.calibrated(calibration, options.window) if calibration else Cosine()
 
-    def clusterer(self, options: ModularOptions, embedder: Embedder) -> Clusterer:
+    def clusterer(self, options: ModularOptions, embedder: Embedder) -> Clusterer | None:
+        """Return None where the counting model may do the work."""
         if options.clustering == "vbx":
             with suppress(OutdatedError):
                 plda = self._plda(embedder)
                 return Vbx(plda, options.vbx_scale, options.vbx_regularisation, options.vbx_stay)
-        return (
-            Spectral(options.eigenvalue)
-            if options.clustering == "spectral"
-            else Agglomerative(options.threshold)
-        )
+        if options.clustering == "spectral":
+            return Spectral(options.eigenvalue, options.eigenvalue_growth)
+        if options.clustering == "ahc" or options.threshold is not None:
+            return Agglomerative(options.threshold or 0.0)
+        return None
 
     def resegmenter(self, options: ModularOptions) -> Resegmenter | None:
         if options.resegmentation == "none":

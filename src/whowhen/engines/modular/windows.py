@@ -47,6 +47,15 @@ def sliding_windows(segments: np.ndarray, seconds: float, shift: float) -> np.nd
     return np.column_stack([firsts, np.minimum(firsts + length, segments[segment, 1])])
 
 
+def disjoint_windows(windows: np.ndarray) -> np.ndarray:
+    """Return a mask of as many of the windows as share no frame with each other."""
+    kept, free_from = np.zeros(len(windows), bool), 0
+    for index, (first, end) in enumerate(windows):
+        if first >= free_from:
+            kept[index], free_from = True, end
+    return kept
+
+
 def window_of_each_frame(windows: np.ndarray, speech: np.ndarray) -> np.ndarray:
     """Return each frame's window, or -1 outside the `speech` mask. Two windows halve what they share."""
     splits = (windows[:-1, 1] + windows[1:, 0]) // 2
