@@ -2,7 +2,7 @@
 
     python benchmarks/dku_recipe.py FOLDER [--threads N] [--only STEP...]
 
-Everything is trained on voices/train and on conversations mixed from it. The same command resumes.
+It trains on voices/train, sounds, and six of the interviews without their labels. The same command resumes.
 FOLDER then serves as modular.models, and holds the tables as tables.md.
 """
 
@@ -13,85 +13,49 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import numpy as np
+from dku_data import label_interviews, mix_conversations, relabel_mixed, target_domains
 from dku_tables import tables
 from measuring import prepare
-from scipy.signal import fftconvolve
 
-from whowhen.audio import RATE
-from whowhen.audio.encode import write_audio
 from whowhen.files import write_atomically
-from whowhen.formats import write
-from whowhen.synthesis import acoustics
 from whowhen.training.backends.ivector import train_ivector
 from whowhen.training.backends.plda import train_plda
 from whowhen.training.backends.scorer import train_scorer
-from whowhen.training.data.conversations import mixed_conversation, recorded
 from whowhen.training.detector import train_overlap, train_speech
 from whowhen.training.embedding import train_voice
-from whowhen.training.run import Run, Speakers, keep_freed_memory
+from whowhen.training.run import keep_freed_memory
 
 EMBEDDINGS = {"ivector": "ivector.npz", "xvector": "xvector.onnx", "resnet-vector": "resnet-vector.onnx"}
-SECONDS = 60
-
-
-def restaurant(speech: np.ndarray, diners: Speakers, random: np.random.Generator) -> np.ndarray:
-    """A domain that training has not heard: the babble of other tables, and dishes."""
-    babble = sum(diners.store.excerpt(diner, 0, len(speech)) for diner in random.choice(diners.trained, 8))
-    babble = fftconvolve(babble, acoustics.room_response(random, 0.8, -5))[: len(speech)]
-    dishes, ring = np.zeros(len(speech) + RATE), np.arange(RATE // 4) / RATE
-    for start in random.integers(len(speech), size=len(speech) // RATE):
-        tones = np.sin(2 * np.pi * random.uniform(800, 6000, (3, 1)) * ring).sum(axis=0)
-        dishes[start : start + len(ring)] += (
-            random.random() * tones * np.exp(-ring / random.uniform(0.01, 0.05))
-        )
-    noise = babble / babble.std() * 10 ** (-random.uniform(8, 16) / 20) + dishes[: len(speech)]
-    mix = speech + speech.std() * noise
-    return 0.5 * mix / np.abs(mix).max()
-
-
-def mix_domains(data: Path, folder: Path, **settings: object) -> str:
-    """`dev` has the speakers whom no training hears, and `eval` those of voices/test."""
-    run, voices = Run(folder / "unused", settings), data / "voices"
-    train, test = run.speakers(voices / "train"), run.speakers(voices / "test")
-    parts = {
-        "dev/ordinary": (train.store, train.held_out, 16),
-        "dev/restaurant": (train.store, train.held_out, 8),
-        "eval/restaurant": (test.store, test.trained, 6),
-    }
-    for seed, (part, (store, speakers, count)) in enumerate(parts.items(), 100):
-        for index in range(count):
-            random, path = np.random.default_rng([seed, index]), folder / part / f"{index:02d}.wav"
-            conversation = mixed_conversation(store, speakers, SECONDS, random)
-            if part.endswith("ordinary"):
-                write_audio(path, recorded(conversation, run, random))
-            else:
-                write_audio(path, restaurant(conversation.samples(), train, random))
-            write(conversation.reference(path.stem), path.with_suffix(".rttm"))
-    return ", ".join(f"{part}: {count} conversations" for part, (_, _, count) in parts.items())
+EMBEDDING_STEPS, DETECTOR_STEPS = 3500, 1500
 
 
 def steps(data: Path, folder: Path, threads: int | None) -> dict[str, Callable[[], object]]:
     """By the name of what each one makes, in order."""
-    voices, settings = (
-        data / "voices" / "train",
-        {"threads": threads, "cache": folder / "cache", "force": True},
-    )
+    voices, conversations, sounds = data / "voices" / "train", folder / "train", data / "sounds"
+    settings = {"threads": threads, "cache": folder / "cache", "force": True}
+    embedding = partial(train_voice, voices, steps=EMBEDDING_STEPS, noises=sounds / "noise")
+
+    def adapt_speech(model: Path, **more: object) -> object:
+        start = folder / "speech-base.onnx"
+        return train_speech(target_domains(folder), model, start=start, steps=400, noises=sounds, **more)
+
     trainings = {
-        "speech-base.onnx": partial(train_speech, voices),
-        "speech.onnx": partial(train_speech, folder / "dev", start=folder / "speech-base.onnx"),
-        "overlap.onnx": partial(train_overlap, voices),
+        "speech-base.onnx": partial(train_speech, folder / "speech", steps=DETECTOR_STEPS, noises=sounds),
+        "speech.onnx": adapt_speech,
+        "overlap.onnx": partial(train_overlap, conversations, steps=DETECTOR_STEPS, noises=sounds),
         "ivector.npz": partial(train_ivector, voices),
         "eigenvoices.npz": partial(train_ivector, voices, eigenvoices=True),
-        "xvector.onnx": partial(train_voice, voices, architecture="xvector", steps=1400),
-        "resnet-vector.onnx": partial(train_voice, voices, architecture="resnet-vector", steps=1700),
+        "xvector.onnx": partial(embedding, architecture="xvector"),
+        "resnet-vector.onnx": partial(embedding, architecture="resnet-vector"),
     }
     for name, file in EMBEDDINGS.items():
         domain = folder / "dev" / "ordinary"
         trainings[f"plda-{name}.npz"] = partial(train_plda, voices, embedding=folder / file, domain=domain)
-        trainings[f"scorer-{name}.onnx"] = partial(train_scorer, voices, embedding=folder / file)
+        trainings[f"scorer-{name}.onnx"] = partial(train_scorer, conversations, embedding=folder / file)
     return {
-        "dev": partial(mix_domains, data, folder, **settings),
+        "mixing": partial(mix_conversations, data, folder, **settings),
+        "labelling": partial(label_interviews, data, folder, **settings),
+        "relabelling": partial(relabel_mixed, folder, **settings),
         **{name: partial(train, folder / name, **settings) for name, train in trainings.items()},
         "tables.md": partial(tables, data, folder, threads),
     }

@@ -8,6 +8,9 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+import real_speech
+from counting import wrong_words
+from dku_data import is_trained_on
 
 from whowhen import Diarization, Options
 from whowhen.algorithms.spectra import Cepstra
@@ -26,9 +29,13 @@ from whowhen.training.embedding.calibration import equal_error_rate
 
 GRIDS = {
     "ahc": {"threshold": np.arange(-4, 4.1, 0.5).tolist()},
-    "spectral": {"eigenvalue": [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.97, 0.99]},
+    "spectral": {"eigenvalue": [0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.98]},
     "vbx": {"vbx_regularisation": [2, 4, 8, 16, 32], "vbx_stay": [0.6, 0.9]},
 }
+VB_GRID = {"vb_scale": [0.05, 0.1, 0.2, 0.3]}
+SPEECH_THRESHOLDS = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7)
+TIE = 1.05
+"""The development set is small, so a DER within this factor of the best counts as a tie."""
 
 
 @dataclass(frozen=True)
@@ -63,8 +70,24 @@ class Bench:
         places = {"dev": folder / "dev" / "ordinary", "real": data / "real", "mixed": data / "mixed"}
         places["restaurant"] = folder / "eval" / "restaurant"
         self.sets = {name: list(load_corpus(place)) for name, place in places.items()}
+        self.sets["dev"] += load_corpus(folder / "dev" / "long")
+        self._words = {
+            case.name: case.words for case in real_speech.interviews(data) if not is_trained_on(case)
+        }
+        self.sets["interviews"] = [
+            item for item in load_corpus(data / "interviews") if item.name in self._words
+        ]
         self._shelf = StageFactory(self.options)
-        for name in ("_sound", "_detector", "_engine", "_embedded", "_scores", "chosen", "tallies"):
+        for name in (
+            "_sound",
+            "_detector",
+            "_engine",
+            "_embedded",
+            "_scores",
+            "speech_threshold",
+            "chosen",
+            "results",
+        ):
             setattr(self, name, cache(getattr(self, name)))
 
     def chances(self, kind: str, choice: str, recording: Recording) -> np.ndarray:
@@ -72,21 +95,40 @@ class Bench:
 
     def detection(self, kind: str, choice: str, name: str) -> tuple[np.ndarray, np.ndarray]:
         """For every frame of a set: whether the detector finds `kind`, and whether the reference has it."""
-        found = [self.chances(kind, choice, recording) > 0.5 for recording in self.sets[name]]
+        threshold = self.speech_threshold(choice) if kind == "speech" else 0.5
+        found = [self.chances(kind, choice, recording) > threshold for recording in self.sets[name]]
         talkers = [self._talk(recording).sum(axis=0) for recording in self.sets[name]]
         return np.concatenate(found), np.concatenate(talkers) > (kind == "overlap")
+
+    def speech_threshold(self, choice: str) -> float:
+        """The one at which a detector gets the most frames of the development set right."""
+        probabilities = np.concatenate([self.chances("speech", choice, item) for item in self.sets["dev"]])
+        speech = np.concatenate([self._talk(item).any(axis=0) for item in self.sets["dev"]])
+        return max(SPEECH_THRESHOLDS, key=lambda threshold: np.mean((probabilities > threshold) == speech))
 
     def chosen(self, system: System) -> dict[str, float]:
         """The thresholds that do best on the development set, with reference speech regions."""
         plain = replace(system, resegmentation="none", overlap=False, speech="resnet-lstm")
-        if plain != system:
-            return self.chosen(plain)
-        grid = GRIDS[system.clustering]
-        trials = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
-        return min(trials, key=lambda trial: sum(self._tallies(system, "dev", True, trial), Tally()).der)
+        if plain == system:
+            return self._best_of(system, {}, GRIDS[system.clustering])
+        if system.resegmentation == "vb":
+            return self._best_of(replace(plain, resegmentation="vb"), self.chosen(plain), VB_GRID)
+        return self.chosen(plain)
+
+    def results(self, system: System, name: str, reference: bool) -> list[Diarization]:
+        return self._results(system, name, reference, self.chosen(system))
 
     def tallies(self, system: System, name: str, reference: bool) -> list[Tally]:
-        return self._tallies(system, name, reference, self.chosen(system))
+        return self._scored(name, self.results(system, name, reference))
+
+    def wrong_words(self, system: System) -> float:
+        """The percentage of the unseen interviews' words that go to the wrong speaker."""
+        words = [self._words[item.name] for item in self.sets["interviews"]]
+        return (
+            100
+            * sum(map(wrong_words, words, self.results(system, "interviews", False)))
+            / sum(map(len, words))
+        )
 
     def total(self, system: System, name: str, reference: bool = True) -> Tally:
         return sum(self.tallies(system, name, reference), Tally())
@@ -108,22 +150,29 @@ class Bench:
             same.append((speakers[:, None] == speakers)[apart])
         return equal_error_rate(np.concatenate(scores), np.concatenate(same))
 
-    def _tallies(
-        self, system: System, name: str, reference: bool, thresholds: dict[str, float]
-    ) -> list[Tally]:
-        stages = {"clustering": system.clustering, "resegmentation": system.resegmentation}
-        options, speech = (
-            self.options.changed({"modular": stages | thresholds}),
-            "reference" if reference else system.speech,
-        )
-        return [
-            score(
-                item.reference,
-                self._result(system, item, speech, options),
-                duration=self._sound(item).duration,
-            )
-            for item in self.sets[name]
+    def _best_of(self, system: System, fixed: dict[str, float], grid: dict[str, list]) -> dict[str, float]:
+        """Of ties, the middle one is furthest from where the DER rises."""
+        trials = [fixed | dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+        ders = [
+            sum(self._scored("dev", self._results(system, "dev", True, trial)), Tally()).der
+            for trial in trials
         ]
+        ties = [trial for trial, der in zip(trials, ders, strict=True) if der <= TIE * min(ders)]
+        return ties[(len(ties) - 1) // 2]
+
+    def _scored(self, name: str, results: list[Diarization]) -> list[Tally]:
+        return [
+            score(item.reference, result, duration=self._sound(item).duration)
+            for item, result in zip(self.sets[name], results, strict=True)
+        ]
+
+    def _results(
+        self, system: System, name: str, reference: bool, thresholds: dict[str, float]
+    ) -> list[Diarization]:
+        stages = {"clustering": system.clustering, "resegmentation": system.resegmentation}
+        options = self.options.changed({"modular": stages | thresholds})
+        speech = "reference" if reference else system.speech
+        return [self._result(system, item, speech, options) for item in self.sets[name]]
 
     def _result(self, system: System, recording: Recording, speech: str, options: Options) -> Diarization:
         embedding = system.parts[0][0]
@@ -148,7 +197,9 @@ class Bench:
     def _embedded(self, embedding: str, recording: Recording, speech: str) -> ModularAnalysis | None:
         regions = recording.reference.speech()
         if speech != "reference":
-            regions = runs(self.chances("speech", speech, recording) > 0.5) / FRAME_RATE
+            regions = (
+                runs(self.chances("speech", speech, recording) > self.speech_threshold(speech)) / FRAME_RATE
+            )
         return self._engine(embedding).analyse_sound(self._sound(recording), regions, lambda seconds: None)
 
     def _engine(self, embedding: str) -> ModularEngine:

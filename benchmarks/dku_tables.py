@@ -147,10 +147,14 @@ def overlap_tables(bench: Bench) -> str:
 
 
 def gain_table(bench: Bench) -> str:
-    theirs, ours = ders(bench, BASELINE), ders(bench, SUBMITTED)
+    def figures(system: System) -> list[float]:
+        return [*ders(bench, system), bench.total(system, "interviews", False).der, bench.wrong_words(system)]
+
+    theirs, ours = figures(BASELINE), figures(SUBMITTED)
     gains = [100 * (before - after) / before for before, after in zip(theirs, ours, strict=True)]
     rows = [["dihard-baseline.toml", *theirs], ["dku.toml", *ours], ["Relative gain, %", *gains]]
-    return table("The gain over the baseline: DER", ["System", *DER_COLUMNS], rows)
+    columns = ["System", *DER_COLUMNS, "interviews", "interviews, wrong words"]
+    return table("The gain over the baseline: DER", columns, rows)
 
 
 def domain_table(bench: Bench) -> str:
@@ -192,12 +196,12 @@ def tables(data: Path, folder: Path, threads: int | None) -> str:
             gain_table(bench),
             domain_table(bench),
         ]
-    for name, system in (("dku.toml", SUBMITTED), ("dihard-baseline.toml", BASELINE)):
-        options = read_config(SHIPPED / name).options.changed(
-            {"modular": bench.chosen(system) | {"models": folder}}
-        )
+    chosen = {
+        "dku.toml": bench.chosen(SUBMITTED) | {"speech_threshold": bench.speech_threshold(SUBMITTED.speech)},
+        "dihard-baseline.toml": bench.chosen(BASELINE),
+    }
+    for name, thresholds in chosen.items():
+        options = read_config(SHIPPED / name).options.changed({"modular": thresholds | {"models": folder}})
         write_config(folder / name, Config(options))
     write_atomically(folder / "tables.md", "\n".join(parts))
-    return (
-        f"chose {bench.chosen(SUBMITTED)} for dku.toml, and {bench.chosen(BASELINE)} for dihard-baseline.toml"
-    )
+    return f"chose {chosen}"

@@ -43,8 +43,8 @@ def moves(data: Path, held_out: bool) -> Iterator[Case]:
     """Interviews that move into an echoing room part of the way through."""
     random = np.random.default_rng(int(held_out))
     for case in 2 * interviews(data, held_out):
-        part = real_speech._dialogue(case, random.uniform(200, 400), random)
-        moved, since = real_speech._in_condition(part.samples, "room", data, random), random.uniform(0.3, 0.7)
+        part = real_speech.dialogue(case, random.uniform(200, 400), random)
+        moved, since = real_speech.in_condition(part.samples, "room", data, random), random.uniform(0.3, 0.7)
         yield part._replace(samples=np.where(np.arange(len(moved)) < since * len(moved), part.samples, moved))
 
 
@@ -65,7 +65,7 @@ def brief_clips(data: Path) -> Iterator[Case]:
             samples = faded(clip[: int(random.uniform(3, 8) * RATE)])
             turn = Turn(0, len(samples) / RATE, voices[index].name)
             parts.append(Case("", 0.05 * samples / samples.std(), Diarization([turn]), Diarization()))
-        yield real_speech._end_to_end(f"{seed:03d}", parts)
+        yield real_speech.end_to_end(f"{seed:03d}", parts)
 
 
 def meetings(folder: Path) -> Iterator[Case]:
@@ -80,7 +80,7 @@ def started_later(cases: Iterable[Case]) -> Iterator[Case]:
     """Each case three times, without its first fraction of a second."""
     for case in cases:
         for start in (0.037, 0.113, 0.251):
-            yield real_speech._cut(case, start, len(case.samples) / RATE)
+            yield real_speech.cut(case, start, len(case.samples) / RATE)
 
 
 def sounds(data: Path, kind: str, held_out: bool) -> list[Case]:

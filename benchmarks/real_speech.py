@@ -53,7 +53,7 @@ def interviews(data: Path) -> list[Case]:
 
 def joined(data: Path) -> Iterator[Case]:
     """All the interviews end to end: two hours, in which seven people come back in other sittings."""
-    yield _end_to_end("all", interviews(data))
+    yield end_to_end("all", interviews(data))
 
 
 def sittings(data: Path) -> Iterator[Case]:
@@ -61,8 +61,8 @@ def sittings(data: Path) -> Iterator[Case]:
     for seed in range(16):
         random = np.random.default_rng([1, seed])
         chosen = random.permutation(len(interviews(data)))[: 2 + seed % 4]
-        parts = [_dialogue(interviews(data)[index], random.uniform(60, 240), random) for index in chosen]
-        yield _end_to_end(f"{seed:02d}", parts)
+        parts = [dialogue(interviews(data)[index], random.uniform(60, 240), random) for index in chosen]
+        yield end_to_end(f"{seed:02d}", parts)
 
 
 def excerpts(data: Path) -> Iterator[Case]:
@@ -71,8 +71,8 @@ def excerpts(data: Path) -> Iterator[Case]:
         random = np.random.default_rng([2, seed])
         source, condition = interviews(data)[seed % 13], CONDITIONS[seed % 4]
         seconds = np.exp(random.uniform(np.log(15), np.log(180)))
-        case = (_monologue if seed // 4 % 4 == 0 else _dialogue)(source, seconds, random)
-        samples = _in_condition(case.samples, condition, data, random)
+        case = (_monologue if seed // 4 % 4 == 0 else dialogue)(source, seconds, random)
+        samples = in_condition(case.samples, condition, data, random)
         yield case._replace(name=f"{seed:03d}_{condition}", samples=samples)
 
 
@@ -80,9 +80,9 @@ def line_changes(data: Path) -> Iterator[Case]:
     """Dialogues in which one person moves to a telephone, or into a room, part of the way through."""
     for seed in range(LINE_CHANGES):
         random = np.random.default_rng([3, seed])
-        case = _dialogue(interviews(data)[seed % 13], random.uniform(40, 150), random)
+        case = dialogue(interviews(data)[seed % 13], random.uniform(40, 150), random)
         condition = ("telephone", "telephone", "room")[seed % 3]
-        changed, samples = _in_condition(case.samples, condition, data, random), case.samples.copy()
+        changed, samples = in_condition(case.samples, condition, data, random), case.samples.copy()
         mover, since = random.choice(case.reference.speakers), random.uniform(0.3, 0.7) * len(samples)
         for speaker, start, end in _floors(case):
             if speaker == mover and start > since:
@@ -116,7 +116,7 @@ def meetings(data: Path) -> Iterator[Case]:
             samples[first : first + length] += faded(speech)
             used[person] += length
         condition = ("clean", "room")[seed % 2]
-        samples = _in_condition(samples.astype(np.float32), condition, data, random)
+        samples = in_condition(samples.astype(np.float32), condition, data, random)
         yield Case(f"{seed:02d}_{condition}_{count}", samples, Diarization(turns))
 
 
@@ -125,7 +125,7 @@ def interruptions(data: Path) -> Iterator[Case]:
     for seed in range(INTERRUPTIONS):
         random = np.random.default_rng([8, seed])
         seconds = np.exp(random.uniform(np.log(40), np.log(400)))
-        host = _dialogue(interviews(data)[seed % 13], seconds, random)
+        host = dialogue(interviews(data)[seed % 13], seconds, random)
         level, people, breaks = host.samples.std(), set(host.reference.speakers), []
         for index in random.permutation(13)[: seed % 3]:
             guest = _monologue(interviews(data)[index], np.exp(random.uniform(np.log(6), np.log(40))), random)
@@ -140,10 +140,10 @@ def interruptions(data: Path) -> Iterator[Case]:
                 Case(kind, faded(sound * level / (sound.std() + 1e-4)), Diarization(), Diarization())
             )
         edges = [0, *np.sort(random.uniform(0, seconds, len(breaks))), seconds]
-        parts = [_cut(host, edges[0], edges[1])]
+        parts = [cut(host, edges[0], edges[1])]
         for index, start, end in zip(random.permutation(len(breaks)), edges[1:], edges[2:], strict=False):
-            parts += [breaks[index], _cut(host, start, end)]
-        yield _end_to_end(f"{seed:02d}", parts)
+            parts += [breaks[index], cut(host, start, end)]
+        yield end_to_end(f"{seed:02d}", parts)
 
 
 def real_excerpts(data: Path) -> Iterator[Case]:
@@ -155,9 +155,9 @@ def real_excerpts(data: Path) -> Iterator[Case]:
         index = random.choice(len(cases), p=lengths**0.5 / (lengths**0.5).sum())
         seconds = min(np.exp(random.uniform(np.log(20), np.log(120))), lengths[index])
         start = random.uniform(0, lengths[index] - seconds)
-        case, condition = _cut(cases[index], start, start + seconds), CONDITIONS[seed % 4]
+        case, condition = cut(cases[index], start, start + seconds), CONDITIONS[seed % 4]
         if case.reference.turns:
-            samples = _in_condition(case.samples, condition, data, random)
+            samples = in_condition(case.samples, condition, data, random)
             yield case._replace(name=f"{seed:03d}_{case.name}_{condition}", samples=samples)
 
 
@@ -165,7 +165,7 @@ def real_started_later(data: Path) -> Iterator[Case]:
     """Each of `real` without its first seconds, so that the windows and the segments fall elsewhere."""
     for case in folder_of("real")(data):
         for start in LATER_STARTS:
-            part = _cut(case, start, len(case.samples) / RATE)
+            part = cut(case, start, len(case.samples) / RATE)
             if part.reference.turns:
                 yield part._replace(name=f"{case.name}_{start}")
 
@@ -182,7 +182,7 @@ def short_read_speech(data: Path) -> Iterator[Case]:
         talk = converse({voice.name: list(map(read, voice.clips)) for voice in chosen}, seed, style)
         condition = ("telephone", "telephone", "room", "clean")[seed % 4]
         if min(talk.reference().totals.values()) >= MIN_SPEAKER_SECONDS:
-            samples = _in_condition(talk.samples(), condition, data, random)
+            samples = in_condition(talk.samples(), condition, data, random)
             yield Case(f"{seed:03d}_{condition}", samples, talk.reference())
 
 
@@ -196,7 +196,7 @@ def read_line_changes(data: Path) -> Iterator[Case]:
         talk = converse({voice.name: list(map(read, voice.clips)) for voice in chosen}, seed, style)
         if min(talk.reference().totals.values()) >= 2 * MIN_SPEAKER_SECONDS:
             mover = talk.samples(chosen[0].name)
-            change = _in_condition(mover, "telephone", data, random) - mover
+            change = in_condition(mover, "telephone", data, random) - mover
             change[: int(random.uniform(0.3, 0.7) * len(change))] = 0
             yield Case(f"{seed:03d}", talk.samples() + change, talk.reference())
 
@@ -210,7 +210,7 @@ def short_panels(data: Path) -> Iterator[Case]:
         style = Style(seconds=len(chosen) * random.uniform(8, 14), repeat=False)
         talk = converse({voice.name: list(map(read, voice.clips)) for voice in chosen}, seed, style)
         if min(talk.reference().totals.values()) >= MIN_SPEAKER_SECONDS:
-            samples = _in_condition(talk.samples(), CONDITIONS[seed % 4], data, random)
+            samples = in_condition(talk.samples(), CONDITIONS[seed % 4], data, random)
             yield Case(f"{seed:03d}_{CONDITIONS[seed % 4]}", samples, talk.reference())
 
 
@@ -255,7 +255,7 @@ def _shifted(result: Diarization, by: float) -> list[Turn]:
     return [Turn(turn.start + by, turn.end + by, turn.speaker) for turn in result]
 
 
-def _end_to_end(name: str, cases: list[Case]) -> Case:
+def end_to_end(name: str, cases: list[Case]) -> Case:
     turns, words, offset = [], [], 0.0
     for case in cases:
         turns += _shifted(case.reference, offset)
@@ -266,7 +266,7 @@ def _end_to_end(name: str, cases: list[Case]) -> Case:
     )
 
 
-def _cut(case: Case, start: float, end: float) -> Case:
+def cut(case: Case, start: float, end: float) -> Case:
     def inside(result: Diarization) -> Diarization:
         turns = [Turn(max(a, start), min(b, end), who) for a, b, who, _ in result if a < end and b > start]
         return Diarization(_shifted(Diarization(turns), -start))
@@ -275,10 +275,10 @@ def _cut(case: Case, start: float, end: float) -> Case:
     return Case(case.name, samples, inside(case.reference), case.words and inside(case.words))
 
 
-def _dialogue(case: Case, seconds: float, random: np.random.Generator) -> Case:
+def dialogue(case: Case, seconds: float, random: np.random.Generator) -> Case:
     while True:
         start = random.uniform(0, len(case.samples) / RATE - seconds)
-        part = _cut(case, start, start + seconds)
+        part = cut(case, start, start + seconds)
         totals = part.reference.totals
         if len(totals) == 2 and min(totals.values()) >= MIN_SPEAKER_SECONDS:
             return part
@@ -291,8 +291,8 @@ def _monologue(case: Case, seconds: float, random: np.random.Generator) -> Case:
     spans = [(a, b) for a, b in spans if a > 0 and not ((others[:, 0] < b) & (others[:, 1] > a)).any()]
     spans = np.roll(spans, -random.integers(len(spans)), axis=0)
     kept = spans[: np.searchsorted(np.diff(spans).cumsum(), seconds) + 1]
-    parts = [_cut(case, start, end) for start, end in kept]
-    return _end_to_end(case.name, [part._replace(samples=faded(part.samples)) for part in parts])
+    parts = [cut(case, start, end) for start, end in kept]
+    return end_to_end(case.name, [part._replace(samples=faded(part.samples)) for part in parts])
 
 
 def _floors(case: Case) -> Iterator[tuple[str, int, int]]:
@@ -325,7 +325,7 @@ def _sounds(folder: Path) -> list[np.ndarray]:
     return [open_audio(path).mono() for path in media_files(folder)]
 
 
-def _in_condition(samples: np.ndarray, condition: str, data: Path, random: np.random.Generator) -> np.ndarray:
+def in_condition(samples: np.ndarray, condition: str, data: Path, random: np.random.Generator) -> np.ndarray:
     def one_of(kind: str) -> np.ndarray:
         sounds = _sounds(data / "sounds" / kind)
         return sounds[random.integers(len(sounds))]
