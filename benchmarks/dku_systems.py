@@ -33,6 +33,7 @@ GRIDS = {
     "vbx": {"vbx_regularisation": [2, 4, 8, 16, 32], "vbx_stay": [0.6, 0.9]},
 }
 VB_GRID = {"vb_scale": [0.05, 0.1, 0.2, 0.3]}
+OVERLAP_GRID = {"overlap_threshold": [0.5, 0.6, 0.7, 0.8, 0.9]}
 SPEECH_THRESHOLDS = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7)
 TIE = 1.05
 """The development set is small, so a DER within this factor of the best counts as a tie."""
@@ -111,6 +112,9 @@ class Bench:
         plain = replace(system, resegmentation="none", overlap=False, speech="resnet-lstm")
         if plain == system:
             return self._best_of(system, {}, GRIDS[system.clustering])
+        if system.overlap:
+            # Overlap is so small a part of the DER that every value would tie.
+            return self._best_of(system, self.chosen(replace(system, overlap=False)), OVERLAP_GRID, tie=1)
         if system.resegmentation == "vb":
             return self._best_of(replace(plain, resegmentation="vb"), self.chosen(plain), VB_GRID)
         return self.chosen(plain)
@@ -150,14 +154,16 @@ class Bench:
             same.append((speakers[:, None] == speakers)[apart])
         return equal_error_rate(np.concatenate(scores), np.concatenate(same))
 
-    def _best_of(self, system: System, fixed: dict[str, float], grid: dict[str, list]) -> dict[str, float]:
+    def _best_of(
+        self, system: System, fixed: dict[str, float], grid: dict[str, list], tie: float = TIE
+    ) -> dict[str, float]:
         """Of ties, the middle one is furthest from where the DER rises."""
         trials = [fixed | dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
         ders = [
             sum(self._scored("dev", self._results(system, "dev", True, trial)), Tally()).der
             for trial in trials
         ]
-        ties = [trial for trial, der in zip(trials, ders, strict=True) if der <= TIE * min(ders)]
+        ties = [trial for trial, der in zip(trials, ders, strict=True) if der <= tie * min(ders)]
         return ties[(len(ties) - 1) // 2]
 
     def _scored(self, name: str, results: list[Diarization]) -> list[Tally]:

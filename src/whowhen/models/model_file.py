@@ -143,10 +143,8 @@ class StageFile:
 
     def _read_notes(self, text: str) -> None:
         self.notes = json.loads(text)
-        if (version := self.notes["version"]) not in (
-            1,
-            _STAGE_FILE_VERSIONS.get(self.notes.get("kind", "")),
-        ):
+        latest = _STAGE_FILE_VERSIONS.get(self.notes.get("kind", ""), 1)
+        if (version := self.notes["version"]) not in (1, latest):
             raise ModelError(f"{self._path}: has format version {version}; upgrade whowhen to use it")
         if (kind := self.notes["kind"]) != self._kind:
             raise ModelError(
