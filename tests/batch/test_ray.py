@@ -75,11 +75,18 @@ def test_killing_a_worker_or_the_batch_loses_nothing_and_a_rerun_completes_it(cl
 
 def test_both_nodes_work_for_a_library_with_the_drivers_own_model(cluster, cli, home):
     shutil.copytree(home / "people", home / "people here")
-    recordings = [home / "in/a.wav", home / "in/b", shutil.copy(home / "in/a.wav", home / "again.wav")]
+    # Whichever worker is ready takes the next recording, so one must last until the slower worker has loaded.
+    write_audio(home / "again.wav", 150 * [talk(seconds=8, seed=0, keep_talking=0).samples()])
+    recordings = [
+        home / "again.wav",
+        home / "in/a.wav",
+        home / "in/b",
+        shutil.copy(home / "in/a.wav", home / "z.wav"),
+    ]
     command = ("diarize", *recordings, "--voice-model", home / "mine.onnx", "--link", "--known")
     with cluster.start(*command, home / "people", "-o", home / "linked", "--ray", ADDRESS) as driver:
         told = driver.communicate()[1]
-    # Three recordings and two workers: the models were loaded once for each.
+    # Four recordings and two workers: the models were loaded once for each.
     assert driver.returncode == 0 and "Ray workers used: 2, on nodes: 2" in told, told
     assert cli(*command, home / "people here", "-o", home / "linked here").returncode == 0
     assert written(home / "linked") == written(home / "linked here")
