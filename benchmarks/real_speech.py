@@ -336,8 +336,7 @@ def in_condition(samples: np.ndarray, condition: str, data: Path, random: np.ran
         samples = oaconvolve(samples, line, "same").astype(np.float32)
         samples = acoustics.through_codec(0.7 * samples / np.abs(samples).max(), "mulaw", random)
     elif condition == "room":
-        response = one_of("rooms")
-        tail = response[np.abs(response).argmax() :][:RATE]
+        tail = acoustics.from_direct_sound(one_of("rooms"))[:RATE]
         wet = oaconvolve(samples, tail)[: len(samples)]
         samples = samples + wet * level / wet.std() * 10 ** (-random.uniform(0, 10) / 20)
         samples += acoustics.noise(random, 1 << 18).take(np.arange(len(samples)), mode="wrap") * level / 20

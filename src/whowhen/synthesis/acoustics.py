@@ -41,6 +41,11 @@ def with_direct_sound(tail: np.ndarray, direct_db: float) -> np.ndarray:
     return (response / np.linalg.norm(response)).astype(np.float32)
 
 
+def from_direct_sound(response: np.ndarray) -> np.ndarray:
+    """An impulse response from its peak on. Anything earlier would delay speech against its labels."""
+    return response[np.abs(response).argmax() :]
+
+
 def colouring(random: np.random.Generator, hertz: np.ndarray, spread_db: float) -> np.ndarray:
     """The gain at each frequency of some microphone: a tilt, with bumps of about `spread_db`."""
     points = random.integers(4, 14)

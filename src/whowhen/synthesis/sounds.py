@@ -86,8 +86,6 @@ def room_responses(
     """Return an impulse response for each speaker, who are at different distances in one room."""
     if not rooms.paths:
         return {name: acoustics.room_response(random, rt60, random.uniform(*_DIRECT_DB)) for name in speakers}
-    recorded = from_pcm(rooms.draw(random))
-    # What comes before the direct sound would only delay the speech against its labels.
-    tail = recorded[np.abs(recorded).argmax() :][:_LONGEST_RESPONSE]
+    tail = acoustics.from_direct_sound(from_pcm(rooms.draw(random)))[:_LONGEST_RESPONSE]
     tail[: RATE // 1000] = 0
     return {name: acoustics.with_direct_sound(tail, random.uniform(*_DIRECT_DB)) for name in speakers}

@@ -52,11 +52,7 @@ class Acoustics:
         def stretch(sound: np.ndarray) -> np.ndarray:
             return np.resize(sound[random.integers(max(len(sound) - length, 0) + 1) :], length)
 
-        def from_direct_sound(response: np.ndarray) -> np.ndarray:
-            """What comes before it would only delay the speech against its labels."""
-            return response[np.abs(response).argmax() :]
-
-        responses = _drawn(rooms, bank, from_direct_sound, random) or [room() for _ in range(bank)]
+        responses = _drawn(rooms, bank, acoustics.from_direct_sound, random) or [room() for _ in range(bank)]
         # A few recorded noises would be learnt by heart, so simulated ones make up for what they lack.
         sounds = _drawn(noises, min(bank, _CUTS_PER_NOISE * len(noises)), stretch, random)
         sounds += [acoustics.noise(random, length) for _ in range(bank - len(sounds))]
